@@ -1,0 +1,1 @@
+"""Bayesian double generalized threshold models for time series."""
