@@ -42,7 +42,7 @@ def _from_xarray(data: Any) -> pd.DataFrame:
             f"The data must have one dimension, time, but have {list(data.dims)}. "
             "Select one series with .sel() or .isel()."
         )
-    if not isinstance(data, Mapping):
+    if not hasattr(data, "data_vars"):
         return data.to_dataframe("y" if data.name is None else data.name).copy()
     return data.to_dataframe().copy()
 

@@ -29,7 +29,7 @@ class Axis(Protocol):
 
 
 def _whole_steps(distances: np.ndarray, step: Any) -> np.ndarray:
-    return np.where(distances % step == distances.dtype.type(0), distances // step, np.nan)
+    return np.where(distances % step == 0 * step, distances // step, np.nan)
 
 
 def _wall_clock(times: pd.Index) -> pd.DatetimeIndex:
@@ -95,7 +95,7 @@ class _Durations:
         return pd.DatetimeIndex(values, tz="UTC").tz_convert(self.zone)
 
     def locate(self, times: pd.Index) -> np.ndarray:
-        values = (_wall_clock(times) if self.local else times).values
+        values = (_wall_clock(times) if self.local else times.tz_convert(None)).to_numpy()
         return _whole_steps(values - self.origin, self.step)
 
 
@@ -200,7 +200,7 @@ def _has_calendar_frequency(times: pd.DatetimeIndex) -> bool:
 
 def _mostly_adjacent(steps: np.ndarray) -> bool:
     """Reject a step that only a stray time suggests, such as one noon among daily readings."""
-    single = np.count_nonzero(steps == 1)
+    single = int(np.count_nonzero(steps == 1))
     if 2 * single >= len(steps):
         return bool((steps > 0).all())
     return steps.min() > 0 and 3 * single >= np.unique(steps, return_counts=True)[1].max()
@@ -217,7 +217,7 @@ def _candidate_axes(times: pd.Index) -> Iterator[Axis]:
     elif isinstance(times, pd.DatetimeIndex):
         yield from _datetime_axes(times)
     elif times.dtype.kind == "i" or len(times) == 1:
-        yield _Numbers(times[0].item(), int(_smallest_step(times.to_numpy(), 1)))
+        yield _Numbers(times.to_numpy()[0].item(), int(_smallest_step(times.to_numpy(), 1)))
     else:
         gaps = np.diff(times.to_numpy())
         rough = gaps[gaps < 1.25 * gaps.min()].mean()
@@ -237,7 +237,8 @@ def _datetime_axes(times: pd.DatetimeIndex) -> Iterator[Axis]:
     if times.tz is not None:
         if local_step >= day:
             yield on_local_clock
-        yield _Durations(times.values[0], _smallest_step(times.values, day), times.tz, local=False)
+        utc = times.tz_convert(None).to_numpy()
+        yield _Durations(utc[0], _smallest_step(utc, day), times.tz, local=False)
     if local_step > 0 * day:
         yield on_local_clock
     if monthly:

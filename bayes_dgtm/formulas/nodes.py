@@ -16,6 +16,7 @@ from bayes_dgtm.formulas.syntax import MAX_LAG
 Lags = dict[str, tuple[int, ...]]
 
 _MAX_OPERATIONS = 2_000
+_PANDAS_FIELDS = {"weekday": "day_of_week", "dayofyear": "day_of_year"}
 
 
 @dataclass(frozen=True)
@@ -234,7 +235,7 @@ class Calendar(Node):
 
     def __init__(self, name: str, field: str | None) -> None:
         super().__init__(name)
-        self.field = field
+        self.field = _PANDAS_FIELDS.get(field or "", field)
         if field in ("quarter", "month", "weekday", "hour"):
             self.coding = Coding()
 
