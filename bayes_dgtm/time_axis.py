@@ -203,7 +203,7 @@ def _mostly_adjacent(steps: np.ndarray) -> bool:
     single = int(np.count_nonzero(steps == 1))
     if 2 * single >= len(steps):
         return bool((steps > 0).all())
-    return steps.min() > 0 and 3 * single >= np.unique(steps, return_counts=True)[1].max()
+    return bool(steps.min() > 0 and 3 * single >= np.unique(steps, return_counts=True)[1].max())
 
 
 def _smallest_step(values: np.ndarray, default: Any) -> Any:
