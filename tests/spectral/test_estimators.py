@@ -201,14 +201,14 @@ def test_window_constants_describe_their_shapes(window):
 @pytest.mark.parametrize("estimator", DEFAULTS[2:])
 def test_chosen_bandwidth_beats_much_wider_and_narrower_ones(estimator):
     x = autoregression([1.35, -0.72], (30, 2000))
-    results = [estimator(row) for row in x]
-    argument = "max_lag" if "max_lag" in results[0].attrs else "half_width"
-    chosen = int(np.median([result.attrs[argument] for result in results]))
-    truth = np.abs(signal.freqz([1], [1, -1.35, 0.72], results[0].omega)[1]) ** 2 / (2 * np.pi)
-    others = [estimator(x, **{argument: width}).density for width in (chosen // 3, chosen * 3)]
-    error = np.mean(([result.density for result in results] - truth) ** 2)
-    assert error < min(((density - truth) ** 2).mean() for density in others)
-    assert results[0].bandwidth_rule == "Politis flat-top plug-in"
+    result = estimator(x)
+    argument = "max_lag" if "max_lag" in result.attrs else "half_width"
+    chosen = result.attrs[argument]
+    truth = np.abs(signal.freqz([1], [1, -1.35, 0.72], result.omega)[1]) ** 2 / (2 * np.pi)
+    others = [estimator(x, **{argument: width}) for width in (chosen // 3, chosen * 3)]
+    errors = [np.mean((each.density.to_numpy() - truth) ** 2) for each in (result, *others)]
+    assert np.argmin(errors) == 0
+    assert result.bandwidth_rule == "Politis flat-top plug-in"
 
 
 def test_chosen_bandwidth_resolves_a_monthly_season():
