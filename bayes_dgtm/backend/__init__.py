@@ -1,0 +1,1 @@
+"""Everything that imports PyMC: the model, its step method and the building block."""

@@ -1,0 +1,1 @@
+"""Tests and model selection that rest on maximum likelihood."""

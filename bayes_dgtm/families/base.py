@@ -1,0 +1,126 @@
+"""What a response distribution must state."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from bayes_dgtm.families.links import CONVERSIONS, LINKS, Array, Link
+
+
+@dataclass(frozen=True)
+class Support:
+    """The values that a response can take.
+
+    Parameters
+    ----------
+    description : str
+        For error messages, such as ``"positive"``.
+    lower : float
+        The lower limit.
+    open : bool
+        Whether the limit itself is excluded.
+    discrete : bool
+        Whether only whole numbers occur.
+    """
+
+    description: str
+    lower: float = -np.inf
+    open: bool = False
+    discrete: bool = False
+
+    def contains(self, y: Array) -> Array:
+        """Return which values are possible."""
+        inside = y > self.lower if self.open else y >= self.lower
+        return inside & (y == np.round(y)) if self.discrete else inside
+
+
+REAL = Support("finite")
+POSITIVE = Support("positive", 0.0, open=True)
+NON_NEGATIVE = Support("zero or positive", 0.0)
+COUNTS = Support("a whole number, zero or more", 0.0, discrete=True)
+
+
+@dataclass(frozen=True)
+class Family:
+    """A response distribution with a location μ and a dispersion φ.
+
+    Subclass it to add a family. The four static methods work on single numbers and are
+    compiled by numba. In them ``theta`` is μ on the scale of the default link, ``zeta`` is
+    log φ, ``cached`` is the row's value of `precompute`, and ``size`` is its number of trials
+    or else the family's `constant`.
+
+    Attributes
+    ----------
+    name : str
+    support : Support
+    default_link : {"identity", "log", "logit"}
+    has_dispersion : bool
+    has_trials : bool
+    """
+
+    name: ClassVar[str]
+    support: ClassVar[Support] = REAL
+    default_link: ClassVar[str] = "identity"
+    has_dispersion: ClassVar[bool] = True
+    has_trials: ClassVar[bool] = False
+
+    @staticmethod
+    def log_density(y: float, cached: float, size: float, theta: float, zeta: float) -> float:
+        """Return the log density or log probability of y, with all constants."""
+        raise NotImplementedError
+
+    @staticmethod
+    def score(y: float, cached: float, size: float, theta: float, zeta: float) -> tuple:
+        """Return the derivatives of `log_density` by ``theta`` and by ``zeta``."""
+        raise NotImplementedError
+
+    @staticmethod
+    def information(size: float, theta: float, zeta: float) -> tuple:
+        """Return the variances of the two scores, which are taken to be uncorrelated.
+
+        The second may be rough if the family has a `quadrature`.
+        """
+        raise NotImplementedError
+
+    @staticmethod
+    def draw(rng: np.random.Generator, size: Array, mu: Array, phi: Array) -> Array:
+        """Draw y. It is also called by NumPy on whole arrays, so it must not branch."""
+        raise NotImplementedError
+
+    def cdf(self, y: Array, size: Array, mu: Array, phi: Array) -> Array:
+        """Return P(Y ≤ y)."""
+        raise NotImplementedError
+
+    def moments(self, size: Array, mu: Array, phi: Array) -> tuple[Array, Array]:
+        """Return the mean and the variance of y."""
+        raise NotImplementedError
+
+    def quadrature(self, mu: Array, phi: Array) -> tuple[Array, Array] | None:
+        """Return points y and their widths, a column for each row, to take expectations over."""
+        return None
+
+    def precompute(self, y: Array, size: Array) -> Array:
+        """Return a function of the data alone that the density should not work out each time."""
+        return np.zeros_like(y)
+
+    def rough_location(self, y: Array, size: Array) -> Array:
+        """Return the μ that each observation suggests, inside the range of the default link."""
+        return y
+
+    def exact_location(self, y: Array, size: Array) -> Array:
+        """Return the μ under which each observation is most likely."""
+        return y
+
+    @property
+    def constant(self) -> float:
+        """A fixed parameter, which the static methods receive as ``size``."""
+        return 1.0
+
+    @property
+    def links(self) -> dict[str, Link]:
+        """The links that the family accepts, by name."""
+        return {name: LINKS[name] for name in CONVERSIONS[self.default_link]}
+
+    def __str__(self) -> str:
+        return repr(self) if vars(self) else self.name

@@ -1,0 +1,65 @@
+"""Compile a family's scalar formulas into one C function over a block of rows."""
+
+from functools import cache
+from typing import Any
+
+import numba
+from numba import types
+
+from bayes_dgtm.families.base import Family
+from bayes_dgtm.jit import OPTIONS, inlined, stamped
+
+#: Rows are worked on in blocks that stay in the first-level cache.
+BLOCK = 256
+#: What a call writes to the three rows of its output: the log density; that and the two
+#: scores; or the two expected informations, in the places of the scores.
+DENSITY, SCORES, INFORMATION = range(3)
+
+_POINTER = types.CPointer(types.float64)
+_SIGNATURE = types.void(types.int64, types.int64, types.int64, *[_POINTER] * 6)
+compilable = cache(inlined)
+
+
+@cache
+def block_function(family: type[Family]) -> Any:
+    """Return the family's compiled function; kernels call it by its ``address``."""
+    log_density, score, information = (
+        compilable(method) for method in (family.log_density, family.score, family.information)
+    )
+
+    def evaluate(
+        task: int,
+        constant: int,
+        rows: int,
+        y: Any,
+        cached: Any,
+        size: Any,
+        theta: Any,
+        zeta: Any,
+        out: Any,
+    ) -> None:
+        # With one dispersion for all rows, the compiler moves its special functions out of the loop.
+        common = zeta[0]
+        if task == DENSITY and constant:
+            for i in range(rows):
+                out[i] = log_density(y[i], cached[i], size[i], theta[i], common)
+        elif task == DENSITY:
+            for i in range(rows):
+                out[i] = log_density(y[i], cached[i], size[i], theta[i], zeta[i])
+        elif task == SCORES and constant:
+            for i in range(rows):
+                row = y[i], cached[i], size[i], theta[i], common
+                out[BLOCK + i], out[2 * BLOCK + i] = score(row[0], row[1], row[2], row[3], row[4])
+                out[i] = log_density(row[0], row[1], row[2], row[3], row[4])
+        elif task == SCORES:
+            for i in range(rows):
+                row = y[i], cached[i], size[i], theta[i], zeta[i]
+                out[BLOCK + i], out[2 * BLOCK + i] = score(row[0], row[1], row[2], row[3], row[4])
+                out[i] = log_density(row[0], row[1], row[2], row[3], row[4])
+        else:
+            for i in range(rows):
+                out[BLOCK + i], out[2 * BLOCK + i] = information(size[i], theta[i], zeta[i])
+
+    # A user's family can change without our sources changing, so it is not cached on disk.
+    built_in = family.__module__.startswith("bayes_dgtm.")
+    return numba.cfunc(_SIGNATURE, cache=built_in, **OPTIONS)(stamped(evaluate, family.__name__))

@@ -1,0 +1,1 @@
+"""Forecasts, simulation and dynamics."""

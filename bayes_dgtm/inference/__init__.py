@@ -1,0 +1,1 @@
+"""Estimation on a design: the scan over splits, maximum likelihood and the Markov chains."""

@@ -1,0 +1,119 @@
+"""The fit with one regime and one dispersion, which starts every search and centres the priors."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayes_dgtm.design import Design
+from bayes_dgtm.errors import ModelError
+from bayes_dgtm.inference.problem import Centring, build_problem, flat_prior, on_link_scale
+from bayes_dgtm.kernels.newton import UNBOUNDED, maximise
+from bayes_dgtm.kernels.structures import Array
+from bayes_dgtm.likelihood import row_terms
+from bayes_dgtm.splits import no_split
+
+# A dispersion e^30 times smaller than the baseline's is rounding error around an exact fit.
+_EXACT_FIT = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """Reported coefficients that give every regime the one-regime fit, and that fit's log φ."""
+
+    coefficients: Array
+    log_dispersion: float
+    zeta_floor: float
+
+
+def fit_baseline(design: Design) -> Baseline:
+    """Fit each regime's mean terms to all rows, with a constant dispersion."""
+    rows, regimes, family = len(design.y), len(design.mean), design.family
+    pooled = replace(design.with_constant_dispersion(), splits=no_split(rows, regimes))
+    centring, target = Centring(pooled), on_link_scale(design)
+    size = len(pooled.coefficients)
+    runs = np.array([(regime, 0, rows) for regime in range(regimes)])
+    # Least squares on the link's scale can leave the link's range; a constant mean cannot.
+    for guess in (target, design.link.forward(design.link.inverse(target).mean())):
+        start = project(centring, "mean", guess)
+        floor = -math.inf
+        if family.has_dispersion:
+            start[-1], widest = _rough_log_dispersions(pooled, centring.to_reported @ start, target)
+            floor = floor if family.support.discrete else widest - 2 * _EXACT_FIT + 8
+        status, _, value, found, _ = maximise(
+            build_problem(centring, floor),
+            flat_prior(size),
+            0,
+            runs,
+            np.zeros(size, bool),
+            start,
+            False,
+            1e-7,
+        )
+        if value > -math.inf:
+            break
+    else:
+        raise ModelError(
+            f"No coefficients were found that keep the mean inside the range of the {design.link.name} "
+            f"link on every row. Add an intercept, or use the {family.default_link} link."
+        )
+    if status == UNBOUNDED:
+        raise ModelError(
+            "The mean's terms reproduce the response exactly, so there is no dispersion to estimate. "
+            "Look for a term that is a copy of the response."
+        )
+    reported = centring.to_reported @ found
+    if not family.has_dispersion:
+        return Baseline(reported, 0.0, -math.inf)
+    offset = pooled.dispersion[0].offset
+    typical = 0.0 if offset is None else offset.mean()
+    level, floor = reported[-1] + typical, -math.inf
+    if family.support.discrete:  # counts with no overdispersion put the estimate at -inf
+        level = max(level, math.log(0.1 / design.y.mean()))
+    else:
+        floor = level - _EXACT_FIT - (0.0 if offset is None else np.ptp(offset))
+    full = Centring(design)
+    coefficients = full.to_reported @ project(full, "dispersion", level - typical, offsets=False)
+    coefficients[: size - 1] = reported[:-1]
+    return Baseline(coefficients, float(level), float(floor))
+
+
+def project(
+    centring: Centring, submodel: str, target: Array | float, offsets: bool = True
+) -> Array:
+    """Return the centred coefficients that bring all regimes' predictors closest to a target."""
+    size = len(centring.design.coefficients)
+    gram, moment = np.zeros((size, size)), np.zeros(size)
+    for predictor in getattr(centring.design, submodel):
+        width = predictor.matrix.shape[1]
+        columns, index = (
+            predictor.matrix - centring.shifts(predictor)[:width],
+            predictor.index[:width],
+        )
+        offset = predictor.offset if offsets and predictor.offset is not None else 0.0
+        gram[np.ix_(index, index)] += columns.T @ columns
+        moment[index] += columns.T @ np.broadcast_to(target - offset, len(columns))
+    scale = np.sqrt(np.diag(gram)) + (np.diag(gram) == 0)
+    return np.linalg.lstsq(gram / np.outer(scale, scale), moment / scale, rcond=1e-12)[0] / scale
+
+
+def _rough_log_dispersions(
+    design: Design, coefficients: Array, target: Array
+) -> tuple[float, float]:
+    """Search a grid for log φ, around the given mean and around a constant one."""
+    rows = np.unique(np.linspace(0, len(design.y) - 1, 100).astype(int))
+    # Its units are some power of the response's, up to the square.
+    limit = 40 + 2 * abs(math.log(np.abs(design.y).max() or 1.0))
+    grid = np.linspace(limit, -limit, 41)[:, None]
+    offset = design.dispersion[0].offset
+    zeta = grid if offset is None else grid + offset[rows]
+    etas = np.array(
+        [design.mean[0].evaluate(coefficients, None, rows), np.full(len(rows), target.mean())]
+    )
+    densities = row_terms(
+        design.family, design.link, design.y[rows], design.size[rows], etas[:, None], zeta
+    )[0]
+    # The largest φ that fits about as well, so as not to start where the likelihood is flat.
+    totals = densities.sum(axis=-1)
+    fitted, widest = grid[np.argmax(totals >= totals.max(axis=1, keepdims=True) - 2, axis=1), 0]
+    return float(max(fitted, widest - _EXACT_FIT)), float(widest)

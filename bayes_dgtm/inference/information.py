@@ -1,0 +1,69 @@
+"""The score and the expected information of all coefficients at one split."""
+
+import numpy as np
+
+from bayes_dgtm.design import Design
+from bayes_dgtm.inference.problem import Centring
+from bayes_dgtm.kernels.rows import GRADIENT
+from bayes_dgtm.kernels.structures import Array
+from bayes_dgtm.likelihood import Parameters, expected_information, linear_predictors, row_terms
+
+_ALIASED = 1e-10
+
+
+def score_and_information(
+    centring: Centring, coefficients: Array, split: Array
+) -> tuple[Array, Array]:
+    """Return both for the centred coefficients, at given reported ones."""
+    design, size = centring.design, len(coefficients)
+    eta, zeta = predictors_at(design, coefficients, split)
+    _, *scores = row_terms(design.family, design.link, design.y, design.size, eta, zeta, GRADIENT)
+    weights = expected_information(design, eta, zeta)
+    score, information = np.zeros(size), np.zeros((size, size))
+    states = design.splits.row_states(split)
+    for state, (m, d) in enumerate(design.splits.states):
+        mean, dispersion, rows = (
+            design.mean[m],
+            design.dispersion[d],
+            np.flatnonzero(states == state),
+        )
+        x = mean.matrix[rows] - centring.shifts(mean)
+        z = np.column_stack([dispersion.matrix[rows], eta[rows]])[
+            :, : len(dispersion.names)
+        ] - centring.shifts(dispersion)
+        slope = coefficients[dispersion.index[-1]] if dispersion.has_eta else 0.0
+        jacobians = (
+            (x, mean.index),
+            (np.hstack([slope * x, z]), np.concatenate([mean.index, dispersion.index])),
+        )
+        for (jacobian, index), row_score, weight in zip(jacobians, scores, weights, strict=True):
+            score[index] += row_score[rows] @ jacobian
+            information[np.ix_(index, index)] += (jacobian.T * weight[rows]) @ jacobian
+    return score, information
+
+
+def predictors_at(design: Design, coefficients: Array, split: Array) -> tuple[Array, Array]:
+    """Return each row's η and log φ."""
+    eta, zeta = linear_predictors(
+        design, Parameters.at_splits(design, coefficients[None], split[None])
+    )
+    return eta[0], zeta[0]
+
+
+def aliased(information: Array) -> Array:
+    """Return which coefficients add nothing to those before them."""
+    rest, dropped = information.copy(), np.zeros(len(information), bool)
+    for k in range(len(rest)):
+        dropped[k] = not rest[k, k] > _ALIASED * information[k, k]
+        if not dropped[k]:
+            rest -= np.outer(rest[k], rest[k] / rest[k, k])
+    return dropped
+
+
+def inverse(information: Array) -> Array:
+    """Invert the information of the coefficients that are not aliased; zeros stand for the rest."""
+    kept = np.flatnonzero(~aliased(information))
+    scale = np.outer(*[np.diag(information)[kept] ** -0.5] * 2)
+    covariance = np.zeros_like(information)
+    covariance[np.ix_(kept, kept)] = np.linalg.inv(information[np.ix_(kept, kept)] * scale) * scale
+    return covariance

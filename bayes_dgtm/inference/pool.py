@@ -1,0 +1,68 @@
+"""Chains that run ahead in threads, while their draws are taken one chain after another."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Self
+
+import numpy as np
+
+from bayes_dgtm.inference.chain import Block, Sampler
+from bayes_dgtm.progress import progress_bar
+
+
+class ChainPool:
+    """Runs each chain from its own generator, so the draws do not depend on the number of cores.
+
+    The kernels release the GIL; threads spare the start-up and the copying of processes.
+    """
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        rngs: list[np.random.Generator],
+        tune: int,
+        draws: int,
+        cores: int,
+        progressbar: bool,
+    ) -> None:
+        self._stop, self._lock = threading.Event(), threading.Lock()
+        self._bar = progress_bar("Sampling", len(rngs) * (tune + draws), progressbar)
+        self._queues: list[SimpleQueue] = [SimpleQueue() for _ in rngs]
+        self._executor = ThreadPoolExecutor(cores)
+        self._chains = [sampler.run(rng, tune, draws) for rng in rngs]
+        #: The blocks handed out so far, by chain.
+        self.taken: list[list[Block]] = []
+
+    def __enter__(self) -> Self:
+        for chain, queue in zip(self._chains, self._queues, strict=True):
+            self._executor.submit(self._work, chain, queue)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._executor.shutdown(cancel_futures=True)
+        self._bar.close()
+
+    def _work(self, chain: Iterator[Block], queue: SimpleQueue) -> None:
+        try:
+            for block in chain:
+                queue.put(block)
+                with self._lock:
+                    self._bar.update(len(block.free))
+                if self._stop.is_set():
+                    return
+        except Exception as error:  # raised again in the thread that takes the draws
+            queue.put(error)
+
+    def next_chain(self, *_: object) -> Iterator[Block]:
+        """Yield the blocks of the next chain as they arrive."""
+        queue = self._queues[len(self.taken)]
+        self.taken.append([])
+        while True:
+            block = queue.get()
+            if isinstance(block, Exception):
+                raise block
+            self.taken[-1].append(block)
+            yield block

@@ -1,0 +1,134 @@
+"""A design laid out for the kernels, with its terms centred."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayes_dgtm.design import SHARED, Design, Predictor
+from bayes_dgtm.kernels.structures import Array, PriorArrays, Problem
+from bayes_dgtm.likelihood import law_of
+
+
+def on_link_scale(design: Design) -> Array:
+    """Return g(y), with y moved inside the link's range."""
+    with np.errstate(all="ignore"):
+        location = design.family.rough_location(design.y, design.size)
+        if design.link.name != "identity" and location.min() <= 0:
+            location = np.maximum(location, 0.01 * np.abs(location).mean())
+        return design.link.forward(location)
+
+
+@dataclass(frozen=True, eq=False)
+class Centring:
+    """A change of origin of the terms that leaves the model as it is.
+
+    A term is centred only where an intercept can take up the shift: not without one, not for a
+    regime's own term when the intercept is shared, and not for the intercepts in ``raw``.
+    """
+
+    design: Design
+    raw: Collection[int] = ()
+
+    @cached_property
+    def eta(self) -> tuple[float, float]:
+        """The centre and the scale of eta."""
+        values = on_link_scale(self.design)
+        return float(values.mean()), float(values.std()) or 1.0
+
+    def moments(self, predictor: Predictor) -> tuple[Array, Array]:
+        """Return the mean and the standard deviation of each term."""
+        key = id(predictor.matrix), predictor.has_eta
+        if key not in self._moments:
+            centre, scale = ([value] * predictor.has_eta for value in self.eta)
+            matrix = predictor.matrix
+            self._moments[key] = np.append(matrix.mean(0), centre), np.append(matrix.std(0), scale)
+        return self._moments[key]
+
+    @cached_property
+    def _moments(self) -> dict:
+        return {}
+
+    def shifts(self, predictor: Predictor) -> Array:
+        """Return what is subtracted from each term."""
+        if not predictor.has_intercept or predictor.index[0] in self.raw:
+            return np.zeros(len(predictor.names))
+        shared = np.array([self.design.coefficients[k].regime == SHARED for k in predictor.index])
+        centred = shared | ~shared[0]
+        centred[0] = False
+        return self.moments(predictor)[0] * centred
+
+    @cached_property
+    def _added(self) -> Array:
+        added = np.zeros((len(self.design.coefficients),) * 2)
+        for *_, predictor in self.design.predictors():
+            if predictor.has_intercept:
+                added[predictor.index[0], predictor.index] = self.shifts(predictor)
+        return added
+
+    @property
+    def to_centred(self) -> Array:
+        """The matrix that takes reported coefficients to those of the centred terms."""
+        return np.eye(len(self._added)) + self._added
+
+    @property
+    def to_reported(self) -> Array:
+        """Its inverse."""
+        return np.eye(len(self._added)) - self._added
+
+
+def build_problem(centring: Centring, zeta_floor: float = -math.inf) -> Problem:
+    """Return the centred columns, sorted for each delay, and how each state uses them."""
+    design = centring.design
+    numbers: dict[object, int] = {}
+    stored = [design.y, design.family.precompute(design.y, design.size), design.size]
+
+    def channel(key: object, values: Array | None, shift: float = 0.0) -> int:
+        if values is None:
+            return -1
+        if key not in numbers:
+            numbers[key] = len(stored)
+            stored.append(values - shift if shift else values)
+        return numbers[key]
+
+    pairs = [(design.mean[m], design.dispersion[d]) for m, d in design.splits.states]
+    width = max(len(mean.names) + len(dispersion.names) for mean, dispersion in pairs)
+    channels, index = np.zeros((2, len(pairs), width), np.int64)
+    states, eta_centre = np.zeros((len(pairs), 6), np.int64), np.zeros(len(pairs))
+    reach = np.zeros(len(design.coefficients))
+    for state, (mean, dispersion) in enumerate(pairs):
+        used = [
+            channel((name, shift), column, shift)
+            for p in (mean, dispersion)
+            for name, shift, column in zip(p.names, centring.shifts(p), p.matrix.T, strict=False)
+        ]
+        both = np.concatenate([mean.index, dispersion.index])
+        channels[state, : len(used)], index[state, : len(both)] = used, both
+        states[state] = (
+            len(mean.names),
+            len(used),
+            dispersion.index[-1] if dispersion.has_eta else -1,
+            channel(id(mean.offset), mean.offset),
+            channel(id(dispersion.offset), dispersion.offset),
+            len(dispersion.names) == dispersion.has_intercept and dispersion.offset is None,
+        )
+        centre, scale = centring.moments(dispersion)
+        shifts = centring.shifts(dispersion)
+        eta_centre[state] = shifts[-1] if dispersion.has_eta else 0.0
+        reach[dispersion.index] = np.where(scale > 0, scale, np.abs(centre))
+    included = channel("included", design.included)
+    order = design.splits.tracks.order
+    data = np.empty((len(order), len(stored), len(design.y)))
+    for number, values in enumerate(stored):
+        data[:, number] = values[order]
+    law = law_of(design.family, design.link)
+    return Problem(law, data, states, channels, index, eta_centre, reach, included, zeta_floor)
+
+
+def flat_prior(size: int) -> PriorArrays:
+    """Return no prior at all, for maximum likelihood."""
+    zeros, infinite = np.zeros(size), np.full(size, math.inf)
+    no_custom = np.full(size, -1), np.zeros(0, int), np.zeros((0, 0, size))
+    return PriorArrays(zeros, zeros, 0.0, *no_custom, -infinite, infinite)

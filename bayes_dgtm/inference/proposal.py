@@ -1,0 +1,111 @@
+"""The sampler's map of the posterior: boxes of splits, each with a normal approximation."""
+
+import heapq
+import itertools
+import math
+
+import numpy as np
+
+from bayes_dgtm.errors import ModelError
+from bayes_dgtm.inference.scan import Box, Scanner
+from bayes_dgtm.kernels.boxes import log_volume
+from bayes_dgtm.kernels.newton import UNBOUNDED
+from bayes_dgtm.kernels.structures import Proposal, Tracks
+
+_NEGLIGIBLE = 8.0  # log units below the best box
+_ROUGH = 0.7  # log units that refitting may gain inside a box before it is divided
+_DEFENSIVE = 0.02  # the share of proposals that ignore the approximation
+_BOXES_PER_CUT_AND_TRACK = 60
+
+
+def build_proposal(scanner: Scanner, effort: int = 1) -> Proposal:
+    """Divide boxes until those that may hold mass are well approximated, or the budget is spent."""
+    tracks, size = scanner.tracks, len(scanner.start)
+    factors: dict[Box, tuple[float, float, np.ndarray]] = {}
+    # Following the best fit finds the mode early; following the best bound finds what it missed.
+    by_value: list = []
+    by_bound: list = []
+    serial, best = itertools.count(), -math.inf
+
+    def keep(box: Box) -> None:
+        nonlocal best
+        if box.status == UNBOUNDED:
+            raise ModelError(
+                "For some thresholds the terms reproduce the response exactly in one regime, as when "
+                "it is constant there, so that regime's dispersion is zero. Raise `trim`, limit "
+                "`threshold_range`, share the dispersion, or use a family for counts or zeros."
+            )
+        lower = np.zeros((size, size))
+        volume = log_volume(box.information, lower)
+        anchored = box.value + volume + tracks.log_prior[box.track]
+        if not math.isfinite(anchored):
+            anchored, volume, lower = -1e300, 0.0, np.eye(size)
+        _, mass, bound, misfit = box.summary.sum(axis=0).tolist()
+        # A rough prediction is believed only a little way above the exact value.
+        mass = min(mass, np.log(box.high - box.low + 1).sum() + 5.0) if misfit > 5 else mass
+        factors[box] = anchored + mass, volume, lower
+        best = max(best, anchored + (mass if misfit < _ROUGH else 0.0))
+        if misfit > _ROUGH / effort**0.5 and not box.single:
+            heapq.heappush(by_value, (-anchored, next(serial), anchored + bound, box))
+            heapq.heappush(
+                by_bound, (-anchored - bound, -anchored, next(serial), anchored + bound, box)
+            )
+
+    for box in scanner.cover():
+        keep(box)
+    cuts = tracks.cut_weight.shape[1]
+    budget = (
+        math.inf if cuts < 2 else effort * _BOXES_PER_CUT_AND_TRACK * cuts * (len(tracks.delay) + 2)
+    )
+    for heap in itertools.cycle((by_value, by_bound)):
+        if not by_bound or len(factors) >= budget:
+            break
+        while heap:
+            *_, bound, box = heapq.heappop(heap)
+            if box in factors and bound > best - _NEGLIGIBLE:
+                del factors[box]
+                for part in scanner.divide(box):
+                    keep(part)
+                break
+    return _tabulate(tracks, factors)
+
+
+def _tabulate(tracks: Tracks, factors: dict[Box, tuple[float, float, np.ndarray]]) -> Proposal:
+    boxes = sorted(factors, key=lambda box: -factors[box][0])
+    mass, volume, lower = (
+        np.array(column) for column in zip(*map(factors.get, boxes), strict=True)
+    )
+    probability = _defended(mass, np.ones(len(mass)))
+    low, high = np.array([box.low for box in boxes]), np.array([box.high for box in boxes])
+    tables = [np.zeros(0)]
+    for box in boxes:
+        for j, (first, last) in enumerate(zip(box.low, box.high, strict=True)):
+            weight = tracks.cut_weight[box.track, j, first : last + 1]
+            tables.append(_defended(box.change[j, : len(weight)] + weight, np.exp(weight)))
+    widths = high - low + 1
+    with np.errstate(divide="ignore"):
+        return Proposal(
+            track=np.array([box.track for box in boxes]),
+            low=low,
+            high=high,
+            anchor=np.array([box.anchor for box in boxes]),
+            mode=np.array([box.free for box in boxes]),
+            root=_inverse_transpose(lower),
+            log_volume=volume,
+            cumulative=probability.cumsum(),
+            log_probability=np.log(probability),
+            table_start=widths.cumsum().reshape(widths.shape) - widths,
+            cut_cumulative=np.concatenate([table.cumsum() for table in tables]),
+            cut_log_probability=np.log(np.concatenate(tables)),
+        )
+
+
+def _inverse_transpose(lower: np.ndarray) -> np.ndarray:
+    # On an upper triangular matrix elimination never pivots, so the result is exactly triangular.
+    return np.ascontiguousarray(np.linalg.inv(lower.transpose(0, 2, 1)))
+
+
+def _defended(log_weight: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """Return probabilities that follow the weights, but leave nothing possible out of reach."""
+    weight = np.exp(log_weight - log_weight.max())
+    return weight * ((1 - _DEFENSIVE) / weight.sum()) + prior * (_DEFENSIVE / prior.sum())

@@ -1,0 +1,253 @@
+"""Markov moves on the coefficients and the split, each leaving the joint posterior invariant.
+
+Given a split, the coefficients are written as centre + root × z, so that z is close to standard
+normal. A *jump* proposes another split and keeps z. A *glide* is Hamiltonian Monte Carlo on z
+that solves the normal part exactly. A *redraw* takes the split from its exact conditional.
+"""
+
+import math
+
+import numpy as np
+
+from bayes_dgtm.jit import kernel, routine
+from bayes_dgtm.kernels.linalg import copy
+from bayes_dgtm.kernels.prior import PRIOR_ROWS, SCORES, SLOPE, VALUES, log_prior
+from bayes_dgtm.kernels.rows import GRADIENT, VALUE, WORKSPACE, accumulate, dot, state_log_densities
+from bayes_dgtm.kernels.structures import Array, PriorArrays, Problem, Proposal, Tracks
+from bayes_dgtm.kernels.sums import draw_split, scratch_space
+
+_MAX_SHIFT = 4.0  # standard deviations; a quadratic is not to be trusted further
+
+
+@routine
+def _log_posterior(
+    problem: Problem, prior: PriorArrays, tracks: Tracks, split: Array, free: Array, level: int,
+    gradient: Array, at: Array, work: Array,
+) -> float:  # fmt: skip
+    track, segments = split[0], len(split)
+    total = log_prior(prior, free, at) + tracks.log_prior[track]
+    for k in range(len(free)):
+        gradient[k] = 0.0
+    for j in range(segments):
+        start = split[j] if j else 0
+        stop = split[j + 1] if j + 1 < segments else tracks.order.shape[1]
+        state, delay = tracks.states[track, j], tracks.delay[track]
+        total += accumulate(
+            problem, at[VALUES], delay, state, start, stop, level, 1.0, gradient, at, work
+        )
+        if j:
+            total += tracks.cut_weight[track, j - 1, start]
+    for k in range(len(free)):
+        gradient[k] = gradient[k] * at[SLOPE, k] + at[SCORES, k]
+    return total
+
+
+@routine
+def _place(root: Array, centre: Array, z: Array, out: Array) -> None:
+    for a in range(len(z)):
+        out[a] = centre[a] + dot(root[a, a:], z[a:], len(z) - a)
+
+
+@routine
+def _pull_back(root: Array, gradient: Array, out: Array) -> None:
+    for b in range(len(out)):
+        out[b] = 0.0
+    for a in range(len(out)):
+        for b in range(a, len(out)):
+            out[b] += root[a, b] * gradient[a]
+
+
+@routine
+def _centre(
+    problem: Problem, prior: PriorArrays, tracks: Tracks, proposal: Proposal, box: int,
+    split: Array, out: Array, gradient: Array, shift: Array, at: Array, work: Array,
+) -> None:  # fmt: skip
+    """Move the box's mode by one Newton step for the rows that the split places differently."""
+    track, level = split[0], np.int64(GRADIENT)
+    log_prior(prior, proposal.mode[box], at)
+    for k in range(len(out)):
+        gradient[k] = 0.0
+    for j in range(len(split) - 1):
+        cut, anchor = split[j + 1], proposal.anchor[box, j]
+        for side in range(2):
+            sign = 1.0 if (cut > anchor) == (side == 0) else -1.0
+            accumulate(
+                problem, at[VALUES], tracks.delay[track], tracks.states[track, j + side],
+                min(cut, anchor), max(cut, anchor), level, sign, gradient, at, work,
+            )  # fmt: skip
+    for k in range(len(out)):
+        gradient[k] *= at[SLOPE, k]
+    _pull_back(proposal.root[box], gradient, shift)
+    length = math.sqrt(dot(shift, shift, len(out)))
+    for k in range(len(out)):
+        shift[k] = shift[k] * _MAX_SHIFT / max(length, _MAX_SHIFT) if length < math.inf else 0.0
+    _place(proposal.root[box], proposal.mode[box], shift, out)
+
+
+@routine
+def _find_box(proposal: Proposal, split: Array) -> int:
+    for box in range(len(proposal.track)):
+        inside = proposal.track[box] == split[0]
+        for j in range(len(split) - 1):
+            inside = inside and proposal.low[box, j] <= split[j + 1] <= proposal.high[box, j]
+        if inside:
+            return box
+    return -1
+
+
+@routine
+def _pick(cumulative: Array, uniform: float) -> int:
+    low, high, target = 0, len(cumulative) - 1, uniform * cumulative[len(cumulative) - 1]
+    while low < high:
+        middle = (low + high) // 2
+        if cumulative[middle] > target:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@routine
+def _log_proposal(proposal: Proposal, box: int, split: Array) -> float:
+    """Return the log probability of proposing the split, over the volume that z stands for there."""
+    total = proposal.log_probability[box] - proposal.log_volume[box]
+    for j in range(len(split) - 1):
+        entry = proposal.table_start[box, j] + split[j + 1] - proposal.low[box, j]
+        total += proposal.cut_log_probability[entry]
+    return total
+
+
+@routine
+def _rotate(z: Array, momentum: Array, angle: float) -> None:
+    cosine, sine = math.cos(angle), math.sin(angle)
+    for k in range(len(z)):
+        z[k], momentum[k] = cosine * z[k] + sine * momentum[k], cosine * momentum[k] - sine * z[k]
+
+
+@kernel
+def advance(
+    problem: Problem, prior: PriorArrays, tracks: Tracks, proposal: Proposal,
+    rng: np.random.Generator, free: Array, split: Array,
+    draws: int, sweeps: int, jumps: int, steps: int, redraw_every: int,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    """Advance ``free`` and ``split`` in place, by ``sweeps`` rounds of moves for each draw.
+
+    Returns the free coefficients and the split of each draw, and its log posterior with the
+    mean acceptance probabilities of its glides and of its jumps.
+    """
+    size, segments, rows = len(free), len(split), tracks.order.shape[1]
+    kept, splits = np.empty((draws, size)), np.empty((draws, segments), np.int64)
+    stats = np.zeros((draws, 3))
+    z, centre, new_z, new_centre = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    trial, momentum, gradient, force = (
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+    )
+    new_split, uniforms = split.copy(), np.empty(segments)
+    at, work = np.zeros((PRIOR_ROWS, size)), np.empty(WORKSPACE)
+    densities, spare = np.empty((len(problem.states), rows)), np.empty(rows)
+    scratch = scratch_space(tracks)
+    value_only, with_gradient = np.int64(VALUE), np.int64(GRADIENT)
+    box, current = -1, 0.0
+    for sweep in range(draws * sweeps):
+        draw = sweep // sweeps
+        if segments > 1 and sweep % redraw_every == redraw_every - 1:
+            log_prior(prior, free, at)
+            state_log_densities(problem, tracks.order, at[VALUES], densities, spare, work)
+            for j in range(segments):
+                uniforms[j] = rng.random()
+            draw_split(tracks, densities, scratch, uniforms, split)
+            box = -1
+        if box < 0:
+            box = _find_box(proposal, split)
+            _centre(problem, prior, tracks, proposal, box, split, centre, gradient, force, at, work)
+            for a in range(size - 1, -1, -1):
+                known = dot(proposal.root[box, a, a + 1 :], z[a + 1 :], size - a - 1)
+                z[a] = (free[a] - centre[a] - known) / proposal.root[box, a, a]
+            current = _log_posterior(
+                problem, prior, tracks, split, free, value_only, gradient, at, work
+            )
+
+        for _ in range(jumps):
+            new_box = _pick(proposal.cumulative, rng.random())
+            track = new_split[0] = proposal.track[new_box]
+            same, admissible = track == split[0], True
+            for j in range(1, segments):
+                first, low = proposal.table_start[new_box, j - 1], proposal.low[new_box, j - 1]
+                table = proposal.cut_cumulative[
+                    first : first + proposal.high[new_box, j - 1] - low + 1
+                ]
+                new_split[j] = low + _pick(table, rng.random())
+                same = same and new_split[j] == split[j]
+                if j > 1 and new_split[j] - new_split[j - 1] < tracks.min_rows[track, j - 1]:
+                    admissible = False
+            if same or not admissible:
+                stats[draw, 2] += same / (jumps * sweeps)
+                continue
+            _centre(
+                problem,
+                prior,
+                tracks,
+                proposal,
+                new_box,
+                new_split,
+                new_centre,
+                gradient,
+                force,
+                at,
+                work,
+            )
+            _place(proposal.root[new_box], new_centre, z, trial)
+            reached = _log_posterior(
+                problem, prior, tracks, new_split, trial, value_only, gradient, at, work
+            )
+            odds = reached - current + _log_proposal(proposal, box, split)
+            odds -= _log_proposal(proposal, new_box, new_split)
+            chance = math.exp(min(odds, 0.0)) if odds == odds else 0.0
+            stats[draw, 2] += chance / (jumps * sweeps)
+            if rng.random() < chance:
+                box, current = new_box, reached
+                for j in range(segments):
+                    split[j] = new_split[j]
+                copy(new_centre, centre)
+                copy(trial, free)
+
+        # A quarter turn makes z independent. Now and then finer steps free a chain from a tail.
+        count = steps * (4 if rng.random() < 0.1 else 1)
+        angle = 0.5 * math.pi * (0.85 + 0.3 * rng.random()) / count
+        root = proposal.root[box]
+        for k in range(size):
+            momentum[k], new_z[k] = rng.standard_normal(), z[k]
+        odds = 0.5 * dot(momentum, momentum, size) - current
+        for step in range(count):
+            _rotate(new_z, momentum, angle if step else 0.5 * angle)
+            _place(root, centre, new_z, trial)
+            reached = _log_posterior(
+                problem, prior, tracks, split, trial, with_gradient, gradient, at, work
+            )
+            if reached == -math.inf:
+                odds = -math.inf
+                break
+            _pull_back(root, gradient, force)
+            for k in range(size):
+                momentum[k] += angle * (force[k] + new_z[k])
+        _rotate(new_z, momentum, 0.5 * angle)
+        _place(root, centre, new_z, trial)
+        reached = _log_posterior(
+            problem, prior, tracks, split, trial, value_only, gradient, at, work
+        )
+        odds += reached - 0.5 * dot(momentum, momentum, size)
+        chance = math.exp(min(odds, 0.0)) if odds == odds else 0.0
+        stats[draw, 1] += chance / sweeps
+        if rng.random() < chance:
+            current = reached
+            copy(new_z, z)
+            copy(trial, free)
+
+        copy(free, kept[draw])
+        for j in range(segments):
+            splits[draw, j] = split[j]
+        stats[draw, 0] = current
+    return kept, splits, stats

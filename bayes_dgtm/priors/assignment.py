@@ -1,0 +1,59 @@
+"""Which of the user's priors falls on which coefficient."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bayes_dgtm.arguments import choice
+from bayes_dgtm.design import SHARED, Design, matching
+from bayes_dgtm.errors import ModelError
+from bayes_dgtm.priors.prior import Prior
+from bayes_dgtm.specification import SUBMODELS
+
+
+def assign_priors(priors: Any, design: Design) -> dict[int, Prior]:
+    """Return the user's prior for each coefficient that has one; the narrowest statement wins."""
+    if not isinstance(priors, Mapping | None):
+        raise ModelError(
+            "`priors` is a dict by submodel, as in {'mean': dg.Prior('Normal', mu=0, sigma=2)}."
+        )
+    statements = []
+    for submodel, entry in (priors or {}).items():
+        choice(submodel, "A key of `priors`", SUBMODELS)
+        if not len(design.positions(submodel)):
+            raise ModelError(
+                f"There is a prior for the {submodel}, but the model has no {submodel} coefficients."
+            )
+        statements += _statements(entry, set(design.positions(submodel).tolist()), submodel, design)
+    widest_first = sorted(statements, key=lambda statement: -len(statement[0]))
+    return {k: prior for positions, prior in widest_first for k in positions}
+
+
+def _statements(
+    entry: Any, positions: set[int], submodel: str, design: Design
+) -> list[tuple[set[int], Prior]]:
+    if isinstance(entry, Mapping) and isinstance(entry.get("distribution"), str):
+        entry = Prior(**entry)
+    if isinstance(entry, Prior):
+        if entry.normal is None:
+            from bayes_dgtm.priors.distributions import extent
+
+            extent(entry)
+        return [(positions, entry)]
+    if not isinstance(entry, Mapping):
+        raise ModelError(
+            f"A prior is a dg.Prior, or a dict of them by term or regime, not {entry!r}."
+        )
+    statements, labels = [], design.coefficients
+    for key, inner in entry.items():
+        if str(key).isdigit() or key == SHARED:
+            chosen = {k for k in positions if str(labels[k].regime) == str(key)}
+        else:
+            terms = matching(str(key), getattr(design, submodel), f"priors[{submodel!r}]")
+            chosen = {k for k in positions if labels[k].term in terms}
+        if not chosen:
+            offered = ", ".join(
+                f"{labels[k].term} in regime {labels[k].regime}" for k in sorted(positions)
+            )
+            raise ModelError(f"The key {key!r} in priors[{submodel!r}] matches none of: {offered}.")
+        statements += _statements(inner, chosen, submodel, design)
+    return statements

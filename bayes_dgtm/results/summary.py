@@ -1,0 +1,123 @@
+"""A summary that prints as text and shows as HTML in a notebook."""
+
+import html
+import math
+import textwrap
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+_WIDTH = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """A heading over lines of text and a table, either of which may be absent."""
+
+    title: str
+    lines: list[str] = field(default_factory=list)
+    table: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """What a fit found; print it, or leave it as the last line of a notebook cell.
+
+    Attributes
+    ----------
+    title : str
+    facts : dict
+        The model and the rows used.
+    sections : list of Section
+    notes : list of str
+        What needs a second look.
+    """
+
+    title: str
+    facts: dict[str, str]
+    sections: list[Section]
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        margin = max(map(len, self.facts)) + 2
+        blocks = [
+            "\n".join(
+                [
+                    self.title,
+                    *(_wrap(text, f"  {name:{margin}}") for name, text in self.facts.items()),
+                ]
+            )
+        ]
+        for section in self.sections:
+            lines = [section.title, *(_wrap(line, "  ") for line in section.lines)]
+            if section.table is not None:
+                lines.append(textwrap.indent(_formatted(section.table).to_string(), "  "))
+            blocks.append("\n".join(lines))
+        if self.notes:
+            blocks.append("\n".join(["Notes", *(_wrap(note, "  - ") for note in self.notes)]))
+        return "\n".join(line.rstrip() for line in "\n\n".join(blocks).splitlines())
+
+    def _repr_html_(self) -> str:
+        left = 'style="text-align:left"'
+        facts = (
+            f"<tr><th {left}>{name}</th><td {left}>{html.escape(text)}</td></tr>"
+            for name, text in self.facts.items()
+        )
+        parts = [f"<h3>{html.escape(self.title)}</h3><table>{''.join(facts)}</table>"]
+        for section in self.sections:
+            parts.append(f"<h4>{html.escape(section.title)}</h4>")
+            parts.append(
+                f"<p>{'<br>'.join(map(html.escape, section.lines))}</p>" * bool(section.lines)
+            )
+            if section.table is not None:
+                parts.append(_formatted(section.table).to_html(border=0))
+        if self.notes:
+            parts.append(
+                f"<h4>Notes</h4><ul>{''.join(f'<li>{html.escape(note)}</li>' for note in self.notes)}</ul>"
+            )
+        # The classes stop notebooks from reading dollar signs in users' names as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def format_number(value: float, resolution: float = math.inf) -> str:
+    """Write three significant digits, or as many as it takes to show the resolution."""
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else str(value)
+    if value == 0:
+        return "0"
+    magnitude = math.floor(math.log10(abs(value)))
+    digits = magnitude + 1 - math.floor(math.log10(resolution)) if 0 < resolution < math.inf else 0
+    whole_digits = magnitude + 1 if magnitude < 7 else 0
+    return f"{value:.{min(max(3, digits, whole_digits), 15)}g}"
+
+
+def _wrap(text: str, prefix: str) -> str:
+    return textwrap.fill(
+        text, _WIDTH, initial_indent=prefix, subsequent_indent=" " * len(prefix),
+        break_long_words=False, break_on_hyphens=False,
+    )  # fmt: skip
+
+
+def _formatted(table: pd.DataFrame) -> pd.DataFrame:
+    patterns = {
+        "ess_bulk": "{:.0f}",
+        "ess_tail": "{:.0f}",
+        "r_hat": "{:.3f}",
+        "probability": "{:.3f}",
+        "log_likelihood": "{:.2f}",
+    }
+    spread = next(
+        (table[name] / 10 for name in ("sd", "se") if name in table), [math.inf] * len(table)
+    )
+
+    def cell(value: object, name: str, resolution: float) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        if name in patterns and math.isfinite(value):
+            return patterns[name].format(value)
+        return format_number(value, resolution)
+
+    columns = {
+        name: [cell(v, name, r) for v, r in zip(table[name], spread, strict=True)] for name in table
+    }
+    return pd.DataFrame(columns, table.index)
