@@ -1,5 +1,7 @@
 """The functions of this package that are methods of models and fits."""
 
+from bayes_dgtm.forecasting.forecast import forecast
+
 
 class SimulationMethods:
     """Inherited by the class that they serve."""
@@ -7,3 +9,5 @@ class SimulationMethods:
 
 class ForecastMethods:
     """Inherited by the class that they serve."""
+
+    forecast = forecast

@@ -1,0 +1,134 @@
+"""What a simulation must be given, and which missing responses it must draw on the way."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_dgtm.errors import DataError
+from bayes_dgtm.families import COUNTS
+from bayes_dgtm.forecasting.process import Array, Process
+from bayes_dgtm.formulas import Source
+from bayes_dgtm.table import Table
+
+_LISTED = 4
+
+
+def extended(table: Table, later: Any, process: Process, delays: Iterable[int]) -> Table:
+    """Return the table with later rows, whose columns must be of the kind that the model knows."""
+    longer = table.append(later)
+    for name in process.lags(delays, inverting=True):
+        if table.values(name).dtype != longer.values(name).dtype:
+            kind = "categories" if table.values(name).dtype == object else "numbers"
+            raise DataError(
+                f"Column {name!r} holds {kind} in the data, so its new values must too."
+            )
+    return longer
+
+
+def plan(
+    process: Process,
+    delays: Iterable[int],
+    source: Source,
+    wanted: Array,
+    label: Callable[[int], str],
+    with_column: bool = False,
+) -> Array:
+    """Return the rows to simulate: those wanted, after any missing responses that they read.
+
+    Raises
+    ------
+    DataError
+        If other values that these rows read are missing; it names their columns and times.
+    """
+    delays = set(delays)
+    rows = _with_missing_past(process, process.lags(delays), source, wanted, label)
+    inverting = with_column or process.feeds_back(delays, rows)
+    lags = process.lags(delays, inverting)
+    if inverting:
+        process.response.invert([], source, [])  # refuses a response that cannot be undone
+        rows = _with_missing_past(process, lags, source, wanted, label)
+    lacking = []
+    for name, steps in lags.items():
+        if name != process.column:
+            read = _read_by(rows, steps)
+            if len(missing := read[pd.isna(source.read(name, read))]):
+                lacking.append(f"{name!r} at {_list(missing, label)}")
+    if lacking:
+        raise DataError(
+            f"Values are needed for {'; '.join(lacking)}. Give those after the end of the data in "
+            "`future`, and fill in any earlier ones."
+        )
+    _check_defined(process, delays, source, rows, label)
+    return rows
+
+
+def check_trials(process: Process, source: Source, rows: Array, label: Callable) -> None:
+    """Refuse numbers of trials that are not counts."""
+    if process.trials is not None:
+        sizes = process.trials.at(source, rows)
+        for k in np.flatnonzero(~np.isnan(sizes) & ~COUNTS.contains(sizes))[:1]:
+            raise DataError(
+                f"{process.trials.name} is {sizes[k]:g} at {label(rows[k])}, but trials must be "
+                f"{COUNTS.description}."
+            )
+
+
+def _read_by(rows: Array, lags: Array) -> Array:
+    if not len(lags):
+        return lags
+    first = rows[0] - lags[-1]
+    read = np.zeros(rows[-1] - first + 1, bool)
+    for lag in lags:
+        read[rows - lag - first] = True
+    return first + np.flatnonzero(read)
+
+
+def _with_missing_past(
+    process: Process, lags: dict[str, Array], source: Source, wanted: Array, label: Callable
+) -> Array:
+    rows = added = wanted
+    while len(added):
+        read = np.setdiff1d(_read_by(added, lags[process.column]), rows, assume_unique=True)
+        added = read[np.isnan(source.read(process.column, read))]
+        if len(added) and added[0] < 0:
+            raise DataError(
+                f"{process.column!r} has no run of observed values before {label(wanted[0])} "
+                "that is long enough to start its lags from."
+            )
+        rows = np.union1d(rows, added)
+    return rows
+
+
+def _check_defined(
+    process: Process, delays: set[int], source: Source, rows: Array, label: Callable
+) -> None:
+    """Refuse terms that are undefined whatever the path does, as the log of a negative covariate."""
+    check_trials(process, source, rows, label)
+    history = source.read(process.column, np.arange(rows[-1] + 1))
+    known = history[~np.isnan(history)]
+    trial = np.array([history, history])
+    trial[:, rows] = np.resize(known[-1:], len(rows)), np.resize(known, len(rows))
+    probe = source.with_column(process.column, trial)
+    found: list[tuple[str, Array, Array]] = []
+    for terms in process.terms:
+        matrix, offset = terms.at(probe, rows)
+        found += [(name, rows, matrix[..., k]) for k, name in enumerate(terms.names)]
+        found += [] if offset is None else [("The offset", rows, offset)]
+    if process.threshold is not None:
+        read = _read_by(rows, np.array(sorted(delays)))
+        found.append((process.threshold.name, read, process.threshold.at(probe, read)))
+    for name, positions, values in found:
+        undefined = ~np.isfinite(np.atleast_2d(values)).any(axis=0)
+        if undefined.any():
+            raise DataError(
+                f"{name} is undefined at {_list(positions[undefined], label)}. Check the values "
+                "that it reads there; with `row_order`, calendar terms need the dates in `future`."
+            )
+
+
+def _list(rows: Array, label: Callable[[int], str]) -> str:
+    if len(rows) <= _LISTED:
+        return ", ".join(label(int(row)) for row in rows)
+    return f"{len(rows):,} times from {label(int(rows[0]))} to {label(int(rows[-1]))}"

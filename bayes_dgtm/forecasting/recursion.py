@@ -1,0 +1,139 @@
+"""The recursion: draw a row on every path, write it back, and go on to the next."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayes_dgtm.arguments import whole
+from bayes_dgtm.errors import ModelError
+from bayes_dgtm.forecasting.process import Array, Conditional, Evaluator, Process
+from bayes_dgtm.formulas import Source
+from bayes_dgtm.likelihood import Parameters, draw_responses
+
+MAX_CELLS = 25_000_000
+MAX_PATHS = 1_000_000
+DEFAULT_PATHS = 4000
+_BLOCK_CELLS = 500_000
+
+#: Gives the responses by (path, row), from the number of their first row and their distribution.
+type Draw = Callable[[int, Conditional], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """Simulated rows, with arrays by (path, row).
+
+    Attributes
+    ----------
+    values : numpy.ndarray
+        On the response's scale.
+    column : numpy.ndarray or None
+        On the scale of the data's column, if that was worked out.
+    conditional : Conditional
+        The distribution that each value was drawn from.
+    """
+
+    values: Array
+    column: Array | None
+    conditional: Conditional
+
+    def last(self, rows: int) -> "Paths":
+        """Return the last rows of every path."""
+        column = None if self.column is None else self.column[:, -rows:]
+        conditional = Conditional(*(part[:, -rows:] for part in self.conditional))
+        return Paths(self.values[:, -rows:], column, conditional)
+
+
+def check_size(paths: int, rows: int) -> None:
+    """Refuse a simulation that would not fit in memory."""
+    if paths * rows > MAX_CELLS:
+        raise ModelError(
+            f"{paths:,} paths of {rows:,} rows pass the limit of {MAX_CELLS:,} values. "
+            "Ask for fewer, or for several batches."
+        )
+
+
+def spread(parameters: Parameters, paths: int | None, name: str = "paths") -> Parameters:
+    """Return a draw for each path: evenly spaced ones, repeated if there are too few."""
+    if paths is None:
+        paths = len(parameters) if len(parameters) > 1 else DEFAULT_PATHS
+    paths = whole(paths, name, 1, MAX_PATHS)
+    return parameters[np.arange(paths) * len(parameters) // paths]
+
+
+def noise(process: Process, rng: Any) -> Draw:
+    """Return the rule that draws from the family."""
+
+    def draw(step: int, given: Conditional) -> Array:
+        size = np.nan_to_num(given.size)
+        return draw_responses(process.family, process.link, size, given.eta, given.zeta, rng)[0]
+
+    return draw
+
+
+def one_step(
+    process: Process, parameters: Parameters, source: Source, rows: Array, draw: Draw
+) -> Paths:
+    """Draw every row given the source's own past, so that no draw affects another."""
+    paths, evaluator = _allocate(len(parameters), len(rows)), Evaluator(process, parameters)
+    width = max(_BLOCK_CELLS // len(parameters), 1)
+    for first in range(0, len(rows), width):
+        block = slice(first, first + width)
+        _record(paths, block, evaluator.at(source, rows[block]), draw)
+    return paths
+
+
+def recurse(
+    process: Process,
+    parameters: Parameters,
+    source: Source,
+    rows: Array,
+    draw: Draw,
+    with_column: bool = False,
+) -> Paths:
+    """Simulate increasing axis positions, each given the path so far; the others stay as they are.
+
+    A path that leaves the floats or the link's range turns NaN; see `runaway.settle`.
+    """
+    response, name = process.response, process.column
+    feedback = process.feeds_back(parameters.delay, rows)
+    integrated = len(response.lags[name]) > 1
+    if not feedback and not (with_column and integrated):
+        paths = one_step(process, parameters, source, rows, draw)
+        column = response.invert(paths.values, source, rows) if with_column else None
+        return replace(paths, column=column)
+
+    start = rows[0] - process.lags(parameters.delay, inverting=True)[name].max()
+    window = np.arange(start, rows[-1] + 1)
+    check_size(len(parameters), len(window))
+    # Column by column in memory, since each step reads and writes whole columns.
+    column = np.empty((len(parameters), len(window)), order="F")
+    column[:] = source.read(name, window)
+    simulated = source.with_column(name, column, start)
+    observed = response.at(source, window)
+    paths, evaluator = _allocate(len(parameters), len(rows)), Evaluator(process, parameters)
+    for step, row in enumerate(rows):
+        # A row that is skipped keeps its observed difference, so that the level does not jump.
+        for skipped in range(rows[step - 1] + 1, row) if integrated and step else ():
+            if not np.isnan(kept := observed[skipped - start]):
+                column[:, skipped - start] = response.invert([kept], simulated, [skipped])[..., 0]
+        now = slice(step, step + 1)
+        _record(paths, now, evaluator.at(simulated, rows[now]), draw)
+        column[:, row - start] = response.invert(paths.values[:, now], simulated, [row])[:, 0]
+    return replace(paths, column=column[:, rows - start])
+
+
+def _allocate(paths: int, rows: int) -> Paths:
+    check_size(paths, rows)
+    values, *parts = (
+        np.empty((paths, rows), kind, order="F") for kind in [float] * 4 + [np.int8] * 2
+    )
+    return Paths(values, None, Conditional(*parts))
+
+
+def _record(paths: Paths, block: slice, given: Conditional, draw: Draw) -> None:
+    paths.values[:, block] = draw(block.start, given)
+    for stored, part in zip(paths.conditional, given, strict=True):
+        stored[:, block] = part

@@ -1,0 +1,82 @@
+"""Series like the observed one, for bootstraps and predictive checks."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_dgtm.forecasting.process import Array, Process
+from bayes_dgtm.forecasting.recursion import noise, one_step, recurse
+from bayes_dgtm.forecasting.runaway import TOLERATED, Bounds, settle
+from bayes_dgtm.formulas import Source
+from bayes_dgtm.likelihood import Parameters
+
+if TYPE_CHECKING:
+    from bayes_dgtm.model import DGTM
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """Replicated series on a model's own rows.
+
+    Attributes
+    ----------
+    values : numpy.ndarray
+        By (path, row used), on the response's scale.
+    column : numpy.ndarray or None
+        The recursive paths on the scale of the data's column, if any term reads it.
+    recursive : numpy.ndarray
+        Whether each path was drawn from its own lags, and not from the observed ones.
+    failed : int
+        How many recursive paths exploded or collapsed. They were drawn again from observed lags.
+    conditioned : bool
+        Whether all paths were drawn from the observed lags instead.
+    note : str
+        Says so for the user; empty if there is nothing to say.
+    """
+
+    values: Array
+    column: Array | None
+    recursive: Array
+    failed: int
+    conditioned: bool
+    note: str
+
+
+def replicate(model: "DGTM", parameters: Parameters, rng: np.random.Generator) -> Replicates:
+    """Simulate one full-length series for each draw, with gaps and covariates as observed.
+
+    If more than 1% of the paths run away, or the response cannot be turned back into the column
+    that its lags read, every row is drawn given the observed lags instead.
+
+    Parameters
+    ----------
+    model : DGTM
+    parameters : Parameters
+    rng : numpy.random.Generator
+
+    Returns
+    -------
+    Replicates
+    """
+    process, source, rows = Process.of(model), Source.of(model.table), model.sample.rows
+    draw, bounds, count = noise(process, rng), Bounds.of(process.family, model.design.y), 0
+
+    def given_observed(draws: Parameters) -> Array:
+        return settle(process, one_step(process, draws, source, rows, draw), bounds)[0].values
+
+    feedback, none = process.feeds_back(parameters.delay, rows), np.zeros(len(parameters), bool)
+    if not feedback:
+        return Replicates(given_observed(parameters), None, none, 0, False, "")
+    reason = f"{process.response.name} cannot be turned back into {process.column}"
+    if process.response.invertible:
+        paths, failed = settle(process, recurse(process, parameters, source, rows, draw), bounds)
+        count = int(failed.sum())
+        reason = f"{count:,} of {len(failed):,} recursive paths ran away"
+        if count <= TOLERATED * len(failed):
+            note = f"{reason}, and were drawn again given the observed lags." if count else ""
+            if count:
+                paths.values[failed] = given_observed(parameters[failed])
+            return Replicates(paths.values, paths.column, ~failed, count, False, note)
+    note = f"{reason}, so all replicates are conditioned on the observed lags."
+    return Replicates(given_observed(parameters), None, none, count, True, note)
