@@ -25,3 +25,4 @@ from .results.ml import MLFit as MLFit
 from .storage.reading import load as load
 
 __version__: str
+from .csv_input import read_csv as read_csv

@@ -1,0 +1,94 @@
+"""Find the column of times, and read its dates without guessing."""
+
+import re
+import warnings
+
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from bayes_dgtm.errors import DataError
+from bayes_dgtm.table_input import as_times
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"\d{{1,4}}(?:[-/]\d\d?[-/]|\.\d\d?\.)\d{{1,4}}|\d{{4}}[-/]\d\d$|\d\d?[-/]\d{{4}}$"
+    rf"|\d{{4}}[- ]?q[1-4]$|q[1-4][- ]\d{{4}}$|\d+[-. ]+{_MONTH}|{_MONTH}[-. ]+\d",
+    re.IGNORECASE,
+)
+_ISO = r"\d{4}-\d\d-\d\d(?:[T ].*)?"
+_QUARTER = r"(?i)^(?:(\d{4})[- ]?(Q[1-4])|(Q[1-4])[- ](\d{4}))$"
+# Read as numbers, 20240131 and 20240201 would lie seventy steps apart.
+_COMPACT = {"%Y%m%d": r"(?:1[6-9]|2[01])\d\d[01]\d[0-3]\d", "%Y%m": r"(?:1[6-9]|2[01])\d\d(?:0[1-9]|1[0-2])"}
+_TIME_NAMES = ("date", "datetime", "timestamp", "time", "year", "quarter", "month", "week", "day")
+
+
+def find_time_column(cells: pd.DataFrame) -> str | None:
+    """Return the one column of dates, or else one with a name like "year" and no repeats."""
+    dated = [str(name) for name, column in cells.items() if _holds_dates(column)]
+    if len(dated) > 1:
+        raise DataError(f"The columns {dated} all hold dates. Choose one with `time` (--time).")
+    named = (
+        str(name)
+        for name, column in cells.items()
+        if str(name).lower() in _TIME_NAMES and column.count() and column.dropna().is_unique
+    )
+    return dated[0] if dated else next(named, None)
+
+
+def read_dates(column: pd.Series, date_format: str | None) -> pd.Index | None:
+    """Return a column's dates or periods, or None if it does not hold any."""
+    if date_format is not None:
+        return _parse(column, [date_format])
+    for compact, pattern in _COMPACT.items():
+        if column.str.fullmatch(pattern).all():
+            return _parse(column, [compact])
+    if not _holds_dates(column):
+        return None
+    if column.str.fullmatch(_ISO).all():
+        return as_times(column)
+    quarters = column.str.upper().str.extract(_QUARTER).fillna("")
+    if (labels := quarters[0] + quarters[1] + quarters[3] + quarters[2]).ne("").all():
+        return as_times(labels.rename(column.name))
+    return _parse(column, _possible_formats(column))
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    some = column.dropna().iloc[:100]
+    return 2 * sum(bool(_DATE.match(cell)) for cell in some) > len(some)
+
+
+def _possible_formats(column: pd.Series) -> list[str]:
+    # Several cells, because "May" does not show whether the names of months are abbreviated.
+    some = column.iloc[:: max(len(column) // 5, 1)]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        guesses = [guess_datetime_format(cell, first) for cell in some for first in (False, True)]
+    return [form for form in dict.fromkeys(guesses) if form and not re.match(r"%Y.?%d", form)]
+
+
+def _parse(column: pd.Series, formats: list[str]) -> pd.Index:
+    try:
+        readings = {
+            form: pd.to_datetime(column, format=form, errors="coerce", utc="%z" in form)
+            for form in formats
+        }
+    except (ValueError, TypeError, re.error) as error:
+        raise DataError(f"`date_format` cannot be used: {error}") from None
+    complete = {form: dates for form, dates in readings.items() if dates.notna().all()}
+    if not complete:
+        best = max(readings.values(), key=pd.Series.count, default=None)
+        line = column.index[0] if best is None else best.isna().idxmax()
+        raise DataError(
+            f"{column[line]!r} in column {column.name!r}, line {line}, cannot be read as a date. "
+            "Mend it, or set `date_format` (--date-format), such as '%d/%m/%y'."
+        )
+    (form, dates), *others = complete.items()
+    for other_form, other in others:
+        if not other.equals(dates):
+            line = (other != dates).idxmax()
+            raise DataError(
+                f"{column[line]!r} in column {column.name!r}, line {line}, may have the day or the "
+                f"month first. Set `date_format` (--date-format) to {form!r} or {other_form!r}."
+            )
+    times = pd.DatetimeIndex(dates)
+    monthly = re.search("%[mbB]", form) and "%d" not in form
+    return times.to_period("M") if monthly else times
