@@ -108,7 +108,7 @@ def law_of(family: Family, link: Link) -> Law:
     """Return how the kernels call a family with a link, compiling the family if need be."""
     conversion = CONVERSIONS[family.default_link][link.name]
     kind: Any = type(family)
-    return Law(block_function(kind).address, conversion, link.power)
+    return Law(block_function(kind).address, conversion, link.power, family.table())
 
 
 def row_terms(

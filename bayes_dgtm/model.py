@@ -217,9 +217,7 @@ class DGTM(SimulationMethods):
 
         Returns
         -------
-
-        Parameters
-        ----------
+        bayes_dgtm.likelihood.Parameters
         """
         rng, draws = (
             generator(random_seed),

@@ -117,6 +117,10 @@ class Family:
         """A fixed parameter, which the static methods receive as ``size``."""
         return 1.0
 
+    def table(self) -> Array:
+        """Return constants that the three compiled formulas receive as ``size``, if overridden."""
+        return np.zeros(0)
+
     @property
     def links(self) -> dict[str, Link]:
         """The links that the family accepts, by name."""

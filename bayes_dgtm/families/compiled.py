@@ -16,8 +16,18 @@ BLOCK = 256
 DENSITY, SCORES, INFORMATION = range(3)
 
 _POINTER = types.CPointer(types.float64)
-_SIGNATURE = types.void(types.int64, types.int64, types.int64, *[_POINTER] * 6)
+_SIGNATURE = types.void(types.int64, types.int64, types.int64, *[_POINTER] * 7)
 compilable = cache(inlined)
+
+
+@inlined
+def _row_size(sizes: Any, table: Any, row: int) -> Any:
+    return sizes[row]
+
+
+@inlined
+def _whole_table(sizes: Any, table: Any, row: int) -> Any:
+    return table
 
 
 @cache
@@ -27,13 +37,16 @@ def block_function(family: type[Family]) -> Any:
         compilable(method) for method in (family.log_density, family.score, family.information)
     )
 
+    size = _row_size if family.table is Family.table else _whole_table
+
     def evaluate(
         task: int,
         constant: int,
         rows: int,
         y: Any,
         cached: Any,
-        size: Any,
+        sizes: Any,
+        table: Any,
         theta: Any,
         zeta: Any,
         out: Any,
@@ -42,23 +55,25 @@ def block_function(family: type[Family]) -> Any:
         common = zeta[0]
         if task == DENSITY and constant:
             for i in range(rows):
-                out[i] = log_density(y[i], cached[i], size[i], theta[i], common)
+                out[i] = log_density(y[i], cached[i], size(sizes, table, i), theta[i], common)
         elif task == DENSITY:
             for i in range(rows):
-                out[i] = log_density(y[i], cached[i], size[i], theta[i], zeta[i])
+                out[i] = log_density(y[i], cached[i], size(sizes, table, i), theta[i], zeta[i])
         elif task == SCORES and constant:
             for i in range(rows):
-                row = y[i], cached[i], size[i], theta[i], common
+                row = y[i], cached[i], size(sizes, table, i), theta[i], common
                 out[BLOCK + i], out[2 * BLOCK + i] = score(row[0], row[1], row[2], row[3], row[4])
                 out[i] = log_density(row[0], row[1], row[2], row[3], row[4])
         elif task == SCORES:
             for i in range(rows):
-                row = y[i], cached[i], size[i], theta[i], zeta[i]
+                row = y[i], cached[i], size(sizes, table, i), theta[i], zeta[i]
                 out[BLOCK + i], out[2 * BLOCK + i] = score(row[0], row[1], row[2], row[3], row[4])
                 out[i] = log_density(row[0], row[1], row[2], row[3], row[4])
         else:
             for i in range(rows):
-                out[BLOCK + i], out[2 * BLOCK + i] = information(size[i], theta[i], zeta[i])
+                out[BLOCK + i], out[2 * BLOCK + i] = information(
+                    size(sizes, table, i), theta[i], zeta[i]
+                )
 
     # A user's family can change without our sources changing, so it is not cached on disk.
     built_in = family.__module__.startswith("bayes_dgtm.")

@@ -14,6 +14,7 @@ _LN2_LOW = 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _ROUNDER_BITS = 0x4338000000000000
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_ONE_BITS = 0x3FF0000000000000
 _SHIFT = 8.0  # the asymptotic series below reach rounding error from here up
 
 
@@ -41,19 +42,28 @@ def exp(x: float) -> float:
 
 
 @inlined
-def log(x: float) -> float:
-    """Return the natural logarithm."""
-    subnormal = x < 1e-300
-    bits = reinterpret(x * 2.0**60 if subnormal else x)
-    exponent = (bits - _ROOT_HALF_BITS) >> 52
-    mantissa = reinterpret(bits - (exponent << 52))
-    k = reinterpret(exponent + _ROUNDER_BITS) - _ROUNDER - (60.0 if subnormal else 0.0)
+def _ordinary_log(x: float) -> float:
+    """Return the logarithm of a number that is positive, finite and not subnormal."""
+    bits = reinterpret(x)
+    # Masking the shifted exponent keeps to operations that AVX2 has.
+    biased = ((bits + (_ONE_BITS - _ROOT_HALF_BITS)) >> 52) & 0x7FF
+    mantissa = reinterpret(bits - (biased << 52) + _ONE_BITS)
+    k = reinterpret(biased + _ROUNDER_BITS) - (_ROUNDER + 1023.0)
     s = (mantissa - 1.0) / (mantissa + 1.0)
     s2 = s * s
     s4 = s2 * s2
     low = (2 / 3 + s2 * (2 / 5)) + s4 * (2 / 7 + s2 * (2 / 9))
     high = (2 / 11 + s2 * (2 / 13)) + s4 * ((2 / 15 + s2 * (2 / 17)) + s4 * (2 / 19))
-    value = k * _LN2_HIGH + (2.0 * s + (s * s2 * (low + s4 * s4 * high) + k * _LN2_LOW))
+    return k * math.log(2.0) + s * (2.0 + s2 * (low + s4 * s4 * high))
+
+
+@inlined
+def log(x: float) -> float:
+    """Return the natural logarithm."""
+    subnormal = x < 1e-300
+    value = _ordinary_log(x * 2.0**60 if subnormal else x) - (
+        60 * math.log(2.0) if subnormal else 0.0
+    )
     value = value if x < math.inf else x
     value = -math.inf if x == 0.0 else value
     return math.nan if x < 0.0 else value
@@ -75,10 +85,11 @@ def softplus(x: float) -> float:
 
 @inlined
 def _rising(x: float) -> tuple[float, float]:
-    """Return x (x + 1) ... (x + 7) and its derivative."""
-    u = x * (x + 7.0)
-    first, second = u * (u + 6.0), (u + 10.0) * (u + 12.0)
-    return first * second, (2.0 * x + 7.0) * ((2.0 * u + 6.0) * second + first * (2.0 * u + 22.0))
+    """Return (x + 1) (x + 2) ... (x + 7) and its derivative."""
+    middle = x + 4.0
+    u = middle * middle
+    even = ((u - 14.0) * u + 49.0) * u - 36.0
+    return middle * even, ((7.0 * u - 70.0) * u + 147.0) * u - 36.0
 
 
 @inlined
@@ -90,7 +101,12 @@ def stirling_error(x: float, log_x: float) -> float:
     r2 = r * r
     tail = 1 / 1188 - r2 * (691 / 360360 - r2 * (1 / 156))
     series = r * (1 / 12 - r2 * (1 / 360 - r2 * (1 / 1260 - r2 * (1 / 1680 - r2 * tail))))
-    steps = (shifted - 0.5) * log(shifted) - _SHIFT - log(_rising(x)[0]) - (x - 0.5) * log_x
+    steps = (
+        (shifted - 0.5) * _ordinary_log(shifted)
+        - _ordinary_log(_rising(x)[0])
+        - (x + 0.5) * log_x
+        - _SHIFT
+    )
     return series + (steps if small else 0.0)
 
 
@@ -104,7 +120,7 @@ def digamma_gap(x: float, log_x: float) -> float:
     tail = 1 / 132 - r2 * (691 / 32760 - r2 * (1 / 12))
     series = 0.5 * r + r2 * (1 / 12 - r2 * (1 / 120 - r2 * (1 / 252 - r2 * (1 / 240 - r2 * tail))))
     product, slope = _rising(x)
-    steps = log_x - log(shifted) + slope / product
+    steps = log_x - _ordinary_log(shifted) + (product + x * slope) / (x * product)
     return series + (steps if small else 0.0)
 
 

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,50 +13,87 @@ from bayes_dgtm.families.base import NON_NEGATIVE, Family
 from bayes_dgtm.families.counts import LARGEST_RATE
 from bayes_dgtm.families.links import Array
 from bayes_dgtm.families.special import HALF_LOG_TWO_PI, exp, log, stirling_error
-from bayes_dgtm.jit import inlined
+from bayes_dgtm.jit import inlined, kernel
 
 
-@inlined
-def _series(log_y: float, power: float, zeta: float) -> tuple[float, float]:
-    """Sum the density at μ = y over the number of gamma summands.
+_DEGREE = 8
+_HEADER = 4  # the table begins with the power, its first and last log peak, and a piece's width
+_SADDLEPOINT = 1e5  # from this y^(2 - power) / φ on, the expansion is good to 1e-10
 
-    Returns log(y × density) and its derivative by log φ. The terms form a bell around
-    ``peak``; where it is wide, every few terms give the same sum to rounding error.
+
+@kernel
+def _series(log_peaks: Array, shape: float) -> Array:
+    """Return log(y × density) at μ = y, summed over the number of gamma summands.
+
+    The terms form a bell around the peak; where it is wide, every few terms give the same sum.
     """
-    shape = (2.0 - power) / (power - 1.0)
-    log_shape = log(shape)
-    log_peak = (2.0 - power) * log_y - zeta - log(2.0 - power)
-    peak = exp(log_peak)
-    if not peak < 1e7:  # the saddlepoint expansion is by now the more accurate
-        correction = power * (power - 3.0) / (24.0 * (2.0 - power) * peak)
-        value = 0.5 * (log_peak + log(2.0 - power)) - HALF_LOG_TWO_PI
-        return value + correction, correction - 0.5
-    width = math.sqrt(peak / (1.0 + shape))
-    stride = max(1.0, np.floor(width / 1.4))
-    first = max(1.0, np.floor(peak - 8.0 * width))
-    count = int((peak + 8.0 * width + 12.0 / (1.0 + shape) + 1.0 - first) / stride) + 1
-    nearest = max(1.0, np.round(peak))
-    least = nearest * (log(nearest) - log_peak - 1.0) + peak
-    total = moment = 0.0
-    for step in range(count):
-        j = first + step * stride
-        log_j = log(j)
-        misfit = j * (log_j - log_peak - 1.0) + peak - least
-        errors = stirling_error(j, log_j) + stirling_error(j * shape, log_j + log_shape)
-        term = exp(-(1.0 + shape) * misfit - errors)
-        total += term
-        moment += term * (j - peak)
-    value = log(total * stride) - (1.0 + shape) * least + 0.5 * log_shape - 2.0 * HALF_LOG_TWO_PI
-    return value, -(1.0 + shape) * moment / total
+    out, log_shape = np.empty(len(log_peaks)), log(shape)
+    for k, log_peak in enumerate(log_peaks):
+        peak = exp(log_peak)
+        width = math.sqrt(peak / (1.0 + shape))
+        stride, first = max(1.0, np.floor(width / 1.4)), max(1.0, np.floor(peak - 8.0 * width))
+        nearest = max(1.0, np.round(peak))
+        least, total = nearest * (log(nearest) - log_peak - 1.0) + peak, 0.0
+        for step in range(
+            int((peak + 8.0 * width + 16.0 / (1.0 + shape) + 1.0 - first) / stride) + 1
+        ):
+            j = first + step * stride
+            log_j = log(j)
+            misfit = j * (log_j - log_peak - 1.0) + peak - least
+            errors = stirling_error(j, log_j) + stirling_error(j * shape, log_j + log_shape)
+            total += exp(-(1.0 + shape) * misfit - errors)
+        out[k] = (
+            log(total * stride) - (1.0 + shape) * least + 0.5 * log_shape - 2.0 * HALF_LOG_TWO_PI
+        )
+    return out
+
+
+@lru_cache(16)
+def _tabulate(power: float) -> Array:
+    """Return `_series` as piecewise polynomials, which are a hundred times faster than the sum."""
+    shape = (2 - power) / (power - 1)
+    first, width = -40 / (1 + shape), 0.5 / (1 + shape)
+    pieces = math.ceil((math.log(_SADDLEPOINT / (2 - power)) - first) / width)
+    nodes = 0.5 * np.polynomial.chebyshev.chebpts1(_DEGREE + 1)
+    values = _series((first + width * (np.arange(pieces + 1)[:, None] + nodes)).ravel(), shape)
+    coefficients = np.linalg.solve(np.vander(nodes), values.reshape(-1, _DEGREE + 1).T).T
+    return np.concatenate([[power, first, first + width * pieces, width], coefficients.ravel()])
 
 
 @inlined
-def _misfit(y: float, log_y: float, power: float, theta: float, zeta: float) -> float:
-    """Return the unit deviance over 2φ."""
-    rate = exp((2.0 - power) * theta - zeta) / (2.0 - power)
-    own = exp((2.0 - power) * log_y - zeta) / (2.0 - power)
-    pull = y * exp((1.0 - power) * theta - zeta)
-    return rate + ((pull - own) / (power - 1.0) if y > 0.0 else 0.0)
+def _normaliser(table: Array, log_y: float, zeta: float) -> tuple[float, float]:
+    """Return log(y × density) at μ = y, and its derivative by log φ."""
+    power, first, last, width = table[0], table[1], table[2], table[3]
+    log_ratio = (2.0 - power) * log_y - zeta
+    log_peak = log_ratio - log(2.0 - power)
+    if not log_peak < last:
+        correction = power * (power - 3.0) / 24.0 * exp(-log_ratio)
+        return 0.5 * log_ratio - HALF_LOG_TWO_PI + correction, correction - 0.5
+    place = max(log_peak - first, 0.0) / width
+    piece = int(place + 0.5)
+    value = slope = 0.0
+    for k in range(_DEGREE + 1):
+        slope = slope * (place - piece) + value
+        value = value * (place - piece) + table[_HEADER + piece * (_DEGREE + 1) + k]
+    if log_peak < first:  # one summand is all that counts
+        peak = exp(log_peak)
+        return value + (log_peak - first - peak + exp(first)) / (power - 1.0), (peak - 1.0) / (
+            power - 1.0
+        )
+    return value, -slope / width
+
+
+@inlined
+def _misfit(y: float, log_y: float, power: float, theta: float, zeta: float) -> tuple[float, float]:
+    """Return the unit deviance over 2φ, and minus its derivative by θ."""
+    own, error = exp((2.0 - power) * log_y - zeta), theta - log_y
+    if y == 0.0:
+        rate = exp((2.0 - power) * theta - zeta)
+        return rate / (2.0 - power), -rate
+    rising, falling = exp((2.0 - power) * error), exp((1.0 - power) * error)
+    return own * ((rising - 1.0) / (2.0 - power) + (falling - 1.0) / (power - 1.0)), own * (
+        falling - rising
+    )
 
 
 @dataclass(frozen=True)
@@ -64,7 +103,7 @@ class Tweedie(Family):
     Parameters
     ----------
     power : float
-        Strictly between 1 (Poisson) and 2 (gamma).
+        From 1.001 (nearly Poisson) to 1.999 (nearly gamma).
     """
 
     power: float
@@ -73,24 +112,23 @@ class Tweedie(Family):
     default_link = "log"
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.power, int | float | np.number) and 1 < self.power < 2):
-            raise ModelError(f"Tweedie needs a power strictly between 1 and 2, not {self.power!r}.")
+        if not (isinstance(self.power, int | float | np.number) and 1.001 <= self.power <= 1.999):
+            raise ModelError(f"Tweedie needs a power from 1.001 to 1.999, not {self.power!r}.")
         object.__setattr__(self, "power", float(self.power))
 
     @staticmethod
-    def log_density(y: float, cached: float, size: float, theta: float, zeta: float) -> float:
-        normaliser = _series(cached, size, zeta)[0] - cached if y > 0.0 else 0.0
-        return normaliser - _misfit(y, cached, size, theta, zeta)
+    def log_density(y: float, cached: float, size: Any, theta: float, zeta: float) -> float:
+        normaliser = _normaliser(size, cached, zeta)[0] - cached if y > 0.0 else 0.0
+        return normaliser - _misfit(y, cached, size[0], theta, zeta)[0]
 
     @staticmethod
-    def score(y: float, cached: float, size: float, theta: float, zeta: float) -> tuple:
-        normaliser = _series(cached, size, zeta)[1] if y > 0.0 else 0.0
-        by_theta = y * exp((1.0 - size) * theta - zeta) - exp((2.0 - size) * theta - zeta)
-        return by_theta, normaliser + _misfit(y, cached, size, theta, zeta)
+    def score(y: float, cached: float, size: Any, theta: float, zeta: float) -> tuple:
+        misfit, by_theta = _misfit(y, cached, size[0], theta, zeta)
+        return by_theta, misfit + (_normaliser(size, cached, zeta)[1] if y > 0.0 else 0.0)
 
     @staticmethod
-    def information(size: float, theta: float, zeta: float) -> tuple:
-        weight = exp((2.0 - size) * theta - zeta)
+    def information(size: Any, theta: float, zeta: float) -> tuple:
+        weight = exp((2.0 - size[0]) * theta - zeta)
         return weight, 0.5 + 0.5 / (1.0 + weight)
 
     @staticmethod
@@ -140,3 +178,6 @@ class Tweedie(Family):
     @property
     def constant(self) -> float:
         return self.power
+
+    def table(self) -> Array:
+        return _tabulate(self.power)

@@ -18,9 +18,9 @@ from bayes_dgtm.kernels.moves import advance
 from bayes_dgtm.kernels.structures import Array, PriorArrays, Problem, Proposal, Tracks
 from bayes_dgtm.priors.joint import JointPrior
 
-_BLOCK_WORK = 1_000_000  # rows × steps between returns to Python, for progress and Ctrl-C
-_REDRAW_EVERY = 8
-_TUNING_ROUNDS = 4
+_BLOCK_WORK = 2_000_000  # rows × steps between returns to Python, for progress and Ctrl-C
+_REDRAW_EVERY = 16
+_MAX_STEPS, _MAX_JUMPS = 16, 6
 
 
 class Block(NamedTuple):
@@ -60,29 +60,36 @@ class Sampler:
         """Yield ``tune`` draws, during which the moves adapt, and then ``draws`` more."""
         free, split = self._starting_point(rng)
         movable = len(split) > 1
-        steps, jumps, redraw_every, sweeps = 2, 2 * movable, 2, 1
+        rows, awkward = self.tracks.order.shape[1], self.effort > 1 or len(self.prior.addresses) > 0
+        # Short series have the least normal posteriors, and their steps cost next to nothing.
+        fewest = (3 if rows < 300 else 2 if rows < 2000 else 1) * (2 if awkward else 1)
+        rejections, fine_share = (0.03 if rows < 500 else 0.07), (0.2 if awkward else 0.07)
+        steps, jumps, redraw_every, sweeps = fewest + 1, 2 * movable, 4, 1
 
         def blocks(count: int) -> Iterator[Block]:
-            work = self.tracks.order.shape[1] * sweeps * (steps + jumps)
+            work = rows * sweeps * (steps + jumps)
             length = _REDRAW_EVERY * max(1, _BLOCK_WORK // (work * _REDRAW_EVERY))
             for done in range(0, count, length):
                 yield Block(*advance(
                     self.problem, self.prior, self.tracks, self.proposal, rng, free, split,
-                    min(length, count - done), sweeps, jumps, steps, redraw_every,
+                    min(length, count - done), sweeps, jumps, steps, fine_share, redraw_every,
                 ))  # fmt: skip
 
-        for count in np.diff(np.linspace(0, tune, _TUNING_ROUNDS + 1).astype(int)).tolist():
+        for count in (tune // 4, tune // 4, tune - 2 * (tune // 4)):
             rates = np.zeros(2)
             for block in blocks(count):
                 rates += block.stats[:, 1:].sum(axis=0) / count
                 yield block
             if count >= 10:
-                steps = _retuned_steps(steps, rates[0])
+                # Rejections fall with the square of the number of steps.
+                wanted = round(steps * math.sqrt(max(1 - rates[0], 0.0) / rejections) + 0.2)
+                steps = int(np.clip(wanted, max(steps // 2, fewest), _MAX_STEPS))
                 # Enough jumps that most draws leave the split of the one before.
+                stays = np.clip(1 - rates[1], 0.01, 0.99)
                 jumps = (
-                    min(math.ceil(-1.6 / math.log(np.clip(1 - rates[1], 0.01, 0.99))), 6) * movable
+                    min(math.ceil(math.log(2 * rejections) / math.log(stays)), _MAX_JUMPS) * movable
                 )
-                redraw_every = _REDRAW_EVERY if rates[1] > 0.3 else 1
+                redraw_every = _REDRAW_EVERY if rates[1] > 0.7 else 4 if rates[1] > 0.3 else 1
         sweeps = self.effort
         yield from blocks(draws)
 
@@ -96,19 +103,25 @@ class Sampler:
                 np.array([proposal.track[box], *proposal.anchor[box]]),
             )
             *_, stats = advance(
-                self.problem, self.prior, self.tracks, proposal, rng, free, split, 1, 1, 0, 4, 2
+                self.problem,
+                self.prior,
+                self.tracks,
+                proposal,
+                rng,
+                free,
+                split,
+                1,
+                1,
+                0,
+                4,
+                0.0,
+                2,
             )
             if np.isfinite(stats[0, 0]):
                 return free, split
         raise ModelError(
             "No coefficients were found that both the priors and the link allow. Widen the priors' bounds."
         )
-
-
-def _retuned_steps(steps: int, acceptance: float) -> int:
-    """Aim for 85% acceptance; rejections fall with the square of the number of steps."""
-    wanted = steps * math.sqrt(max(1 - acceptance, 0.0) / 0.15)
-    return int(np.clip(math.ceil(wanted), max(steps // 2, 1), 16))
 
 
 def unconstrain(values: Array, lower: Array, upper: Array) -> Array:

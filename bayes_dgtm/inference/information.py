@@ -12,13 +12,16 @@ _ALIASED = 1e-10
 
 
 def score_and_information(
-    centring: Centring, coefficients: Array, split: Array
+    centring: Centring, coefficients: Array, split: Array, weighted: bool = True
 ) -> tuple[Array, Array]:
-    """Return both for the centred coefficients, at given reported ones."""
+    """Return both for the centred coefficients, at given reported ones.
+
+    Unweighted, the information shows what the terms themselves leave undetermined.
+    """
     design, size = centring.design, len(coefficients)
     eta, zeta = predictors_at(design, coefficients, split)
     _, *scores = row_terms(design.family, design.link, design.y, design.size, eta, zeta, GRADIENT)
-    weights = expected_information(design, eta, zeta)
+    weights = expected_information(design, eta, zeta) if weighted else np.ones((2, len(eta)))
     score, information = np.zeros(size), np.zeros((size, size))
     states = design.splits.row_states(split)
     for state, (m, d) in enumerate(design.splits.states):
@@ -31,7 +34,7 @@ def score_and_information(
         z = np.column_stack([dispersion.matrix[rows], eta[rows]])[
             :, : len(dispersion.names)
         ] - centring.shifts(dispersion)
-        slope = coefficients[dispersion.index[-1]] if dispersion.has_eta else 0.0
+        slope = coefficients[dispersion.index[-1]] if dispersion.has_eta and weighted else 0.0
         jacobians = (
             (x, mean.index),
             (np.hstack([slope * x, z]), np.concatenate([mean.index, dispersion.index])),

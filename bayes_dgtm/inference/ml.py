@@ -153,7 +153,7 @@ def find_maximum(design: Design, baseline: Baseline, margin: float = EXACT_WITHI
 def _without_aliases(scanner: Scanner, centring: Centring, best: Box) -> Array:
     """Return the centred coefficients, with zeros for terms that cannot be estimated in their regime."""
     _, information = score_and_information(
-        centring, centring.to_reported @ best.free, np.array(best.split)
+        centring, centring.to_reported @ best.free, np.array(best.split), weighted=False
     )
     held = aliased(information)
     if not held.any():

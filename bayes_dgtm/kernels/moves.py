@@ -12,7 +12,7 @@ import numpy as np
 from bayes_dgtm.jit import kernel, routine
 from bayes_dgtm.kernels.linalg import copy
 from bayes_dgtm.kernels.prior import PRIOR_ROWS, SCORES, SLOPE, VALUES, log_prior
-from bayes_dgtm.kernels.rows import GRADIENT, VALUE, WORKSPACE, accumulate, dot, state_log_densities
+from bayes_dgtm.kernels.rows import GRADIENT, WORKSPACE, accumulate, dot, state_log_densities
 from bayes_dgtm.kernels.structures import Array, PriorArrays, Problem, Proposal, Tracks
 from bayes_dgtm.kernels.sums import draw_split, scratch_space
 
@@ -21,10 +21,10 @@ _MAX_SHIFT = 4.0  # standard deviations; a quadratic is not to be trusted furthe
 
 @routine
 def _log_posterior(
-    problem: Problem, prior: PriorArrays, tracks: Tracks, split: Array, free: Array, level: int,
+    problem: Problem, prior: PriorArrays, tracks: Tracks, split: Array, free: Array,
     gradient: Array, at: Array, work: Array,
 ) -> float:  # fmt: skip
-    track, segments = split[0], len(split)
+    track, segments, level = split[0], len(split), np.int64(GRADIENT)
     total = log_prior(prior, free, at) + tracks.log_prior[track]
     for k in range(len(free)):
         gradient[k] = 0.0
@@ -128,7 +128,7 @@ def _rotate(z: Array, momentum: Array, angle: float) -> None:
 def advance(
     problem: Problem, prior: PriorArrays, tracks: Tracks, proposal: Proposal,
     rng: np.random.Generator, free: Array, split: Array,
-    draws: int, sweeps: int, jumps: int, steps: int, redraw_every: int,
+    draws: int, sweeps: int, jumps: int, steps: int, fine_share: float, redraw_every: int,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """Advance ``free`` and ``split`` in place, by ``sweeps`` rounds of moves for each draw.
 
@@ -149,7 +149,7 @@ def advance(
     at, work = np.zeros((PRIOR_ROWS, size)), np.empty(WORKSPACE)
     densities, spare = np.empty((len(problem.states), rows)), np.empty(rows)
     scratch = scratch_space(tracks)
-    value_only, with_gradient = np.int64(VALUE), np.int64(GRADIENT)
+    new_gradient = np.empty(size)
     box, current = -1, 0.0
     for sweep in range(draws * sweeps):
         draw = sweep // sweeps
@@ -166,9 +166,7 @@ def advance(
             for a in range(size - 1, -1, -1):
                 known = dot(proposal.root[box, a, a + 1 :], z[a + 1 :], size - a - 1)
                 z[a] = (free[a] - centre[a] - known) / proposal.root[box, a, a]
-            current = _log_posterior(
-                problem, prior, tracks, split, free, value_only, gradient, at, work
-            )
+            current = _log_posterior(problem, prior, tracks, split, free, gradient, at, work)
 
         for _ in range(jumps):
             new_box = _pick(proposal.cumulative, rng.random())
@@ -194,14 +192,14 @@ def advance(
                 new_box,
                 new_split,
                 new_centre,
-                gradient,
+                new_gradient,
                 force,
                 at,
                 work,
             )
             _place(proposal.root[new_box], new_centre, z, trial)
             reached = _log_posterior(
-                problem, prior, tracks, new_split, trial, value_only, gradient, at, work
+                problem, prior, tracks, new_split, trial, new_gradient, at, work
             )
             odds = reached - current + _log_proposal(proposal, box, split)
             odds -= _log_proposal(proposal, new_box, new_split)
@@ -213,31 +211,26 @@ def advance(
                     split[j] = new_split[j]
                 copy(new_centre, centre)
                 copy(trial, free)
+                copy(new_gradient, gradient)
 
         # A quarter turn makes z independent. Now and then finer steps free a chain from a tail.
-        count = steps * (4 if rng.random() < 0.1 else 1)
-        angle = 0.5 * math.pi * (0.85 + 0.3 * rng.random()) / count
-        root = proposal.root[box]
+        luck = rng.random()
+        count = steps * (1 if luck > fine_share else 3 if luck > fine_share**2 else 12)
+        angle = 0.5 * math.pi * (0.92 + 0.16 * rng.random()) / count
+        kick = math.tan(0.5 * angle)  # makes a constant force, as from a misplaced centre, exact
+        root, reached = proposal.root[box], current
         for k in range(size):
-            momentum[k], new_z[k] = rng.standard_normal(), z[k]
+            momentum[k], new_z[k], new_gradient[k] = rng.standard_normal(), z[k], gradient[k]
         odds = 0.5 * dot(momentum, momentum, size) - current
-        for step in range(count):
-            _rotate(new_z, momentum, angle if step else 0.5 * angle)
-            _place(root, centre, new_z, trial)
-            reached = _log_posterior(
-                problem, prior, tracks, split, trial, with_gradient, gradient, at, work
-            )
-            if reached == -math.inf:
-                odds = -math.inf
-                break
-            _pull_back(root, gradient, force)
+        for step in range(count + 1):
+            _pull_back(root, new_gradient, force)
             for k in range(size):
-                momentum[k] += angle * (force[k] + new_z[k])
-        _rotate(new_z, momentum, 0.5 * angle)
-        _place(root, centre, new_z, trial)
-        reached = _log_posterior(
-            problem, prior, tracks, split, trial, value_only, gradient, at, work
-        )
+                momentum[k] += kick * (2.0 if 0 < step < count else 1.0) * (force[k] + new_z[k])
+            if step == count or reached == -math.inf:
+                break
+            _rotate(new_z, momentum, angle)
+            _place(root, centre, new_z, trial)
+            reached = _log_posterior(problem, prior, tracks, split, trial, new_gradient, at, work)
         odds += reached - 0.5 * dot(momentum, momentum, size)
         chance = math.exp(min(odds, 0.0)) if odds == odds else 0.0
         stats[draw, 1] += chance / sweeps
@@ -245,6 +238,7 @@ def advance(
             current = reached
             copy(new_z, z)
             copy(trial, free)
+            copy(new_gradient, gradient)
 
         copy(free, kept[draw])
         for j in range(segments):

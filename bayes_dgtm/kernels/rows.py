@@ -69,7 +69,8 @@ def _call_family(
             theta[i], slope[i] = to_default_scale(law.conversion, law.power, eta[i])
     y, cached, size = data[Y, start:], data[CACHED, start:], data[SIZE, start:]
     call_address(
-        law.address, (task, constant, count, y, cached, size, theta, zeta, work[first_row])
+        law.address,
+        (task, constant, count, y, cached, size, law.table, theta, zeta, work[first_row]),
     )
     if law.conversion != SAME and task != DENSITY:
         for i in range(count):

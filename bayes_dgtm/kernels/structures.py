@@ -25,6 +25,7 @@ class Law(NamedTuple):
     address: int
     conversion: int
     power: float
+    table: Array
 
 
 class Tracks(NamedTuple):

@@ -56,19 +56,25 @@ class MLFit(Fit):
         """The covariance of the reported coefficients, and a flag for each."""
         design = self.model.design
         centring = Centring(design)
-        _, information = score_and_information(
-            centring, self.maximum.coefficients, self.maximum.split
-        )
+        point = centring, self.maximum.coefficients, self.maximum.split
+        information = score_and_information(*point)[1]
         centred, flags = inverse(information), np.full(len(information), "", object)
+        flags[aliased(score_and_information(*point, weighted=False)[1])] = "not estimable"
+        se = np.where(aliased(information), np.inf, np.sqrt(np.diag(centred)))
+        has_zeros = design.family.support.lower == 0 and not design.family.support.open
         for submodel, _, predictor in design.predictors():
-            if design.family.support.lower == 0 and not design.family.support.open:
-                means, spreads = centring.moments(predictor)
-                effects = np.sqrt(np.diag(centred))[predictor.index] * np.where(
-                    spreads > 0, spreads, means
-                )
-                if submodel == "dispersion" or math.isnan(design.link.power):
-                    flags[predictor.index[effects > _FLAT]] = "boundary"
-        flags[aliased(information)] = "not estimable"
+            means, spreads = centring.moments(predictor)
+            limit = (
+                _FLAT
+                if has_zeros and (submodel == "dispersion" or math.isnan(design.link.power))
+                else 1e300
+            )
+            flat = (se[predictor.index] * np.where(spreads > 0, spreads, np.abs(means)) > limit) & (
+                flags[predictor.index] == ""
+            )
+            if flat.any():  # the intercept runs off with any slope that does
+                flat[0] |= predictor.has_intercept
+                flags[predictor.index[flat]] = "boundary"
         covariance = centring.to_reported @ centred @ centring.to_reported.T
         covariance[flags != ""] = covariance[:, flags != ""] = np.nan
         return covariance, flags

@@ -1,0 +1,195 @@
+"""The sampler against posteriors that were worked out another way."""
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+from scipy.special import logsumexp
+
+import bayes_dgtm as dg
+from tests import oracle
+
+DRAWS = {"draws": 5000, "random_seed": 1, "progressbar": False}
+
+
+def check_splits(fit, keys, log_evidence):
+    """Compare the probability of each (delay, thresholds) with the share of the draws."""
+    design, expected = fit.model.design, np.exp(log_evidence - logsumexp(log_evidence))
+    drawn = fit.parameters.splits(design)
+    found = [
+        keys.index((d, *r))
+        for d, r in zip(design.splits.delay_of(drawn), design.splits.thresholds(drawn), strict=True)
+    ]
+    shares = np.bincount(found, minlength=len(keys)) / len(found)
+    assert (
+        np.abs(shares - expected) < 4.5 * np.sqrt(expected / fit.convergence.ess.min()) + 2e-4
+    ).all()
+    return expected
+
+
+def check_moments(fit, mean, square, positions=slice(None)):
+    table, sd = fit.coefficients().iloc[positions], np.sqrt(square - mean**2)
+    assert (np.abs(table["mean"] - mean) < 4.5 * sd / np.sqrt(table["ess_bulk"])).all()
+    assert (np.abs(table["sd"] / sd - 1) < 4.5 / np.sqrt(table["ess_tail"])).all()
+
+
+PRIORS = {
+    "normal": (dg.Prior("Normal", mu=0.2, sigma=1), stats.norm(0.2, 1)),
+    "laplace": (dg.Prior("Laplace", mu=0, b=0.3), stats.laplace(0, 0.3)),
+    "positive": (dg.Prior("HalfNormal", sigma=1), stats.halfnorm()),
+    "between": (dg.Prior("Uniform", lower=-0.5, upper=0.5), stats.uniform(-0.5, 1)),
+}
+
+
+@pytest.mark.parametrize(
+    ("regimes", "prior"),
+    [(2, "normal"), (3, "normal"), (2, "laplace"), (2, "positive"), (2, "between")],
+)
+def test_gaussian_posterior_by_quadrature(regimes, prior):
+    rng = np.random.default_rng(3)
+    tau = rng.integers(12, size=32).astype(float)
+    y = 0.8 * (np.roll(tau, 1) > 5) + rng.normal(size=32)
+    priors = {"mean": PRIORS[prior][0], "dispersion": dg.Prior("Normal", mu=0, sigma=1)}
+    fit = dg.DGTM(
+        "y ~ 1", {"y": y, "tau": tau}, threshold="tau", delay=[1, 2], regimes=regimes, priors=priors
+    ).fit(**DRAWS)
+
+    # Midpoints of cells whose edges include the priors' bounds.
+    grid = np.array(np.meshgrid(np.arange(-4, 4, 0.025) + 0.0125, np.arange(-4, 4, 0.1))).reshape(
+        2, -1
+    )
+    log_cell = PRIORS[prior][1].logpdf(grid[0]) + stats.norm.logpdf(grid[1]) + np.log(0.025 * 0.1)
+    densities = stats.norm.logpdf(y[2:, None], grid[0], np.exp(grid[1] / 2))
+    keys, evidence, moments = [], [], []
+    for index, thresholds, regime, _, log_prior in oracle.enumerate_splits(
+        [tau[1:-1], tau[:-2]], [5] * regimes
+    ):
+        joint = (regime == np.arange(regimes)[:, None]) @ densities + log_cell
+        totals = logsumexp(joint, axis=1)
+        keys.append((index + 1, *thresholds))
+        evidence.append(totals.sum() + log_prior)
+        moments.append([(grid**power @ np.exp(joint.T - totals)).ravel() for power in (1, 2)])
+    check_moments(fit, *np.tensordot(check_splits(fit, keys, np.array(evidence)), moments, 1))
+
+
+def test_gamma_with_eta_by_importance_sampling():
+    rng, rows = np.random.default_rng(4), 80
+    tau, x = rng.integers(5, size=rows + 2).astype(float), rng.normal(size=rows + 2)
+    eta = 0.3 + 0.6 * x + 0.25 * (np.roll(tau, 1) > 1)
+    y = oracle.draw("gamma", np.exp(eta), np.exp(-1 - 0.6 * eta), rng)
+    priors = dict.fromkeys(("mean", "dispersion"), dg.Prior("Normal", mu=0, sigma=1))
+    model = dg.DGTM(
+        "y ~ x",
+        {"y": y, "x": x, "tau": tau},
+        family="gamma",
+        dispersion="~ eta",
+        threshold="tau",
+        delay=[1, 2],
+        priors=priors,
+    )
+    fit = model.fit(**DRAWS)
+
+    def integrate(chosen):
+        def log_joint(theta):
+            eta = theta[..., :1] + theta[..., 1:2] * x[2:][chosen]
+            density = oracle.log_density(
+                "gamma", y[2:][chosen], np.exp(eta), np.exp(theta[..., 2:3] + theta[..., 3:] * eta)
+            )
+            return density.sum(axis=-1) + stats.norm.logpdf(theta).sum(axis=-1)
+
+        best = optimize.minimize(lambda theta: -log_joint(theta), np.zeros(4))
+        proposal = stats.multivariate_t(best.x, 1.5 * best.hess_inv, df=5, seed=rng)
+        theta = proposal.rvs(40_000)
+        with np.errstate(all="ignore"):
+            log_weight = np.nan_to_num(log_joint(theta), nan=-np.inf) - proposal.logpdf(theta)
+        weight = np.exp(log_weight - logsumexp(log_weight))
+        assert 1 / np.sum(weight**2) > 10_000
+        return logsumexp(log_weight), np.array([weight @ theta, weight @ theta**2]).reshape(2, 2, 2)
+
+    keys, evidence, moments = [], [], []
+    for index, thresholds, regime, _, log_prior in oracle.enumerate_splits(
+        [tau[1:-1], tau[:-2]], [12, 12]
+    ):
+        (lower, below), (upper, above) = integrate(regime == 0), integrate(regime == 1)
+        keys.append((index + 1, *thresholds))
+        evidence.append(lower + upper + log_prior)
+        moments.append(np.concatenate([below, above], axis=2).reshape(2, -1))
+    check_moments(fit, *np.tensordot(check_splits(fit, keys, np.array(evidence)), moments, 1))
+
+
+def test_own_dispersion_threshold_by_quadrature():
+    rng = np.random.default_rng(5)
+    tau = rng.integers(5, size=40).astype(float)
+    y = 0.7 * (tau > 1) + rng.normal(size=40) * np.where(tau > 2, 1.5, 1)
+    priors = dict.fromkeys(("mean", "dispersion"), dg.Prior("Normal", mu=0, sigma=1))
+    fit = dg.DGTM(
+        "y ~ 1",
+        {"y": y, "tau": tau},
+        threshold="tau",
+        delay=0,
+        dispersion_threshold="own",
+        priors=priors,
+    ).fit(**DRAWS)
+
+    zeta = np.array(np.meshgrid(*[np.arange(-4, 4, 0.1)] * 2)).reshape(2, -1)
+    keys, evidence, moments = [], [], []
+    for _, thresholds, mean, dispersion, log_prior in oracle.enumerate_splits(
+        [tau], [6, 6], own=True
+    ):
+        weight, member = np.exp(-zeta[dispersion]), mean == np.arange(2)[:, None]
+        precision, pull = 1 + member @ weight, (member * y) @ weight  # the means are conjugate
+        joint = -0.5 * (
+            zeta[dispersion].sum(0)
+            + y**2 @ weight
+            + (np.log(precision) - pull**2 / precision + zeta**2).sum(0)
+        )
+        posterior, centre = np.exp(joint - logsumexp(joint)), pull / precision
+        keys.append((0, *thresholds))
+        evidence.append(logsumexp(joint) + log_prior)
+        moments.append(
+            [
+                np.vstack([centre, zeta]) @ posterior,
+                np.vstack([centre**2 + 1 / precision, zeta**2]) @ posterior,
+            ]
+        )
+    check_moments(fit, *np.tensordot(check_splits(fit, keys, np.array(evidence)), moments, 1))
+
+
+def gaussian_evidence(y, x, beta_mean, beta_sd, zeta_prior):
+    """Integrate a regression's coefficients exactly, and its log variance on a grid."""
+    zeta = np.log(np.var(y - x @ np.linalg.lstsq(x, y)[0])) + np.linspace(-2, 2, 161)
+    residual, (u, singular, _) = y - x @ beta_mean, np.linalg.svd(x * beta_sd, full_matrices=False)
+    along, variance = u.T @ residual, np.exp(zeta)[:, None] + singular**2
+    across = (residual @ residual - along @ along) / np.exp(zeta) + (len(y) - len(along)) * zeta
+    return logsumexp(
+        stats.norm.logpdf(zeta, *zeta_prior)
+        - 0.5 * (across + (along**2 / variance + np.log(variance)).sum(axis=1))
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "name", "delays"),
+    [
+        ("sqrt(sunspots) ~ lag(sqrt(sunspots), [1, 2, 3])", "sunspots", range(1, 9)),
+        ("log10(lynx) ~ lag(log10(lynx), [1, 2])", "lynx", range(1, 5)),
+    ],
+)
+def test_delay_probabilities_against_each_delays_evidence(formula, name, delays):
+    model = dg.DGTM(formula, dg.load_data(name), delay=delays)
+    fit, y, x = model.fit(**DRAWS), model.design.y, model.design.mean[0].matrix
+    x = x - x.mean(axis=0) * (np.arange(x.shape[1]) > 0)
+    normals = [prior.normal for prior in model.prior.priors]
+    beta_mean, beta_sd = np.array(normals[: x.shape[1]]).T
+    keys, evidence = [], []
+    tau = [model.sample.response.values[model.sample.rows - delay] for delay in delays]
+    for index, thresholds, regime, _, log_prior in oracle.enumerate_splits(
+        tau, [np.ceil(0.15 * len(y))] * 2
+    ):
+        keys.append((delays[index], *thresholds))
+        parts = (
+            gaussian_evidence(y[regime == j], x[regime == j], beta_mean, beta_sd, normals[-1])
+            for j in (0, 1)
+        )
+        evidence.append(sum(parts) + log_prior)
+    expected = check_splits(fit, keys, np.array(evidence))
+    by_delay = np.bincount([key[0] for key in keys], expected)[1:]
+    assert np.abs(fit.delay_probabilities() - by_delay).max() < 0.015
