@@ -23,7 +23,7 @@ def sample(
     try:
         idata = pm.sample(
             draws, tune=tune, chains=chains, cores=1, step=step, model=model, random_seed=0,
-            trace=None if any(model.rvs_to_transforms.values()) else _PlainTrace(model), quiet=True,
+            trace=None if any(model.rvs_to_transforms.values()) else _plain_trace(model), quiet=True,
             compute_convergence_checks=False, blas_cores=None,
         )  # fmt: skip
     except ValueError as error:
@@ -52,23 +52,19 @@ def sample(
     return idata
 
 
-class _PlainTrace(NDArray):
-    """Stores points as they are, to spare compiling a function that copies them."""
-
-    def __init__(self, model: pm.Model) -> None:
-        variables = model.value_vars
-        shapes, dtypes = (
-            {v.name: v.type.shape for v in variables},
-            {v.name: v.dtype for v in variables},
-        )
-        super().__init__(
-            model=model,
-            vars=variables,
-            fn=lambda *values: values,
-            var_shapes=shapes,
-            var_dtypes=dtypes,
-        )
-
-    def __copy__(self) -> "_PlainTrace":
+class _Trace(NDArray):
+    def __copy__(self) -> "_Trace":
         # PyMC copies the trace for each chain, and a shallow copy would make them all one.
-        return _PlainTrace(self.model)
+        return _plain_trace(self.model)
+
+
+def _plain_trace(model: pm.Model) -> _Trace:
+    """Return a trace that stores points as they are, to spare compiling a function that copies them."""
+    variables = model.value_vars
+    return _Trace(
+        model=model,
+        vars=variables,
+        fn=lambda *values: values,
+        var_shapes={v.name: v.type.shape for v in variables},
+        var_dtypes={v.name: v.dtype for v in variables},
+    )
