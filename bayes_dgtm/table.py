@@ -60,6 +60,11 @@ class Table:
         return self._present
 
     @property
+    def axis(self) -> Axis | None:
+        """The rule that continues the times; None with `row_order`."""
+        return self._axis
+
+    @property
     def row_order(self) -> bool:
         """Whether plain row order was asked for, so that times are only labels."""
         return self._row_order

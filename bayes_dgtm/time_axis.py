@@ -142,6 +142,16 @@ class _Offsets:
         return np.where(found < 0, np.nan, found)
 
 
+#: The kinds of axis. Saved fits hold these names, and the names of each kind's fields.
+AXES: dict[str, type] = {
+    "numbers": _Numbers,
+    "periods": _Periods,
+    "durations": _Durations,
+    "months": _Months,
+    "offsets": _Offsets,
+}
+
+
 def infer_axis(times: pd.Index) -> tuple[Axis, np.ndarray]:
     """Find the regular axis on which sorted, distinct times lie.
 
