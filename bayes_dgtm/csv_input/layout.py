@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import statistics
 from pathlib import Path
 
 import clevercsv
@@ -40,9 +41,10 @@ def read_rows(path: Path, separator: str | None, encoding: str | None) -> tuple[
         raise DataError(f"`separator` must be one character or 'tab', not {separator!r}.")
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
-        return {reader.line_num: [cell.strip() for cell in row] for row in reader}, separator
+        numbered = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise DataError(f"Line {reader.line_num} is not CSV: {error}.") from None
+    return dict(numbered), separator
 
 
 def find_table(rows: Rows, header_line: int | None) -> pd.DataFrame:
@@ -88,7 +90,7 @@ def _columns_of_values(rows: list[list[str]]) -> list[int]:
     later = rows[len(rows) // 2 :][:_SNIFFED_LINES]
     columns = [
         [row[k] for row in later if k < len(row) and row[k].lower() not in MISSING]
-        for k in range(max(map(len, later), default=0))
+        for k in range(statistics.median_low(list(map(len, later)) or [0]))
     ]
     return [
         k
@@ -104,7 +106,11 @@ def _holds_names(row: list[str], numeric: list[int]) -> bool:
         return False
     # Most, not all: a name such as 2m_temp starts like a number.
     words = [not _VALUE.match(row[k]) for k in named]
-    return words[0] and 2 * sum(words) >= len(words) and not any(_NUMBER.fullmatch(row[k]) for k in named)
+    return (
+        words[0]
+        and 2 * sum(words) >= len(words)
+        and not any(_NUMBER.fullmatch(row[k]) for k in named)
+    )
 
 
 def _holds_values(row: list[str], numeric: list[int]) -> bool:

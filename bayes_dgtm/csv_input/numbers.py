@@ -15,7 +15,9 @@ _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 def _pattern(mark: str) -> re.Pattern:
     grouping = "[ '" + ("," if mark == "." else ".") + "]"
     whole = rf"(?:[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+|\d+)"
-    return re.compile(rf"[-+]?(?:(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?|inf(?:inity)?)")
+    return re.compile(
+        rf"[-+]?(?:(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?|inf(?:inity)?)"
+    )
 
 
 _PATTERNS = {mark: _pattern(mark) for mark in MARKS}

@@ -34,7 +34,7 @@ def read_csv(
         A local file.
     time : str, optional
         The column of times. By default the one column of dates, or else one without repeats
-        that has a name such as ``year`` or ``time``.
+        that has a name such as ``year``.
     separator : str, optional
         One character, or ``"tab"``.
     decimal : {".", ","}, optional
@@ -68,7 +68,9 @@ def read_csv(
         cells = cells.dropna(how="all")
         column = single_column(cells, time)
         if column.hasnans:
-            raise DataError(f"Line {column.isna().idxmax()} has no {time!r}. Fill it in or delete it.")
+            raise DataError(
+                f"Line {column.isna().idxmax()} has no {time!r}. Fill it in or delete it."
+            )
         if (times := read_dates(column, date_format)) is not None:
             frame = read_numbers(cells.drop(columns=time), decimal, separator)
         else:

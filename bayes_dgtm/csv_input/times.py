@@ -18,8 +18,15 @@ _DATE = re.compile(
 _ISO = r"\d{4}-\d\d-\d\d(?:[T ].*)?"
 _QUARTER = r"(?i)^(?:(\d{4})[- ]?(Q[1-4])|(Q[1-4])[- ](\d{4}))$"
 # Read as numbers, 20240131 and 20240201 would lie seventy steps apart.
-_COMPACT = {"%Y%m%d": r"(?:1[6-9]|2[01])\d\d[01]\d[0-3]\d", "%Y%m": r"(?:1[6-9]|2[01])\d\d(?:0[1-9]|1[0-2])"}
-_TIME_NAMES = ("date", "datetime", "timestamp", "time", "year", "quarter", "month", "week", "day")
+_COMPACT = {
+    "%Y%m%d": r"(?:1[6-9]|2[01])\d\d[01]\d[0-3]\d",
+    "%Y%m": r"(?:1[6-9]|2[01])\d\d(?:0[1-9]|1[0-2])",
+}
+# pandas does not guess these.
+_NAMED_MONTHS = ("%b %Y", "%b-%Y", "%B %Y")
+_TIME_NAMES = ("date", "datetime", "timestamp", "year")
+# These may also be measurements, or start again each year.
+_COUNTER_NAMES = ("time", "quarter", "month", "week", "day")
 
 
 def find_time_column(cells: pd.DataFrame) -> str | None:
@@ -27,12 +34,24 @@ def find_time_column(cells: pd.DataFrame) -> str | None:
     dated = [str(name) for name, column in cells.items() if _holds_dates(column)]
     if len(dated) > 1:
         raise DataError(f"The columns {dated} all hold dates. Choose one with `time` (--time).")
-    named = (
-        str(name)
-        for name, column in cells.items()
-        if str(name).lower() in _TIME_NAMES and column.count() and column.dropna().is_unique
-    )
-    return dated[0] if dated else next(named, None)
+    if dated:
+        return dated[0]
+    backwards = None
+    for name, column in cells.items():
+        word, texts = str(name).lower(), column.dropna()
+        if word not in _TIME_NAMES + _COUNTER_NAMES or texts.empty:
+            continue
+        numbers = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
+        falls = numbers.is_monotonic_decreasing and numbers.nunique() > 1
+        if texts.is_unique and (word in _TIME_NAMES or falls or numbers.is_monotonic_increasing):
+            return str(name)
+        backwards = name if falls else backwards
+    if backwards is not None:
+        raise DataError(
+            f"Column {backwards!r} suggests that the newest row is first, but it has repeats, so it "
+            "cannot order the rows. Add a column of dates, or sort the file with the oldest first."
+        )
+    return None
 
 
 def read_dates(column: pd.Series, date_format: str | None) -> pd.Index | None:
@@ -62,7 +81,11 @@ def _possible_formats(column: pd.Series) -> list[str]:
     some = column.iloc[:: max(len(column) // 5, 1)]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         guesses = [guess_datetime_format(cell, first) for cell in some for first in (False, True)]
-    return [form for form in dict.fromkeys(guesses) if form and not re.match(r"%Y.?%d", form)]
+    return [
+        form
+        for form in dict.fromkeys([*guesses, *_NAMED_MONTHS])
+        if form and not re.match(r"%Y.?%d", form)
+    ]
 
 
 def _parse(column: pd.Series, formats: list[str]) -> pd.Index:
