@@ -104,7 +104,8 @@ def fit_many(
     tasks: dict[Hashable, _Task] = {}
     with progress_bar("Fitting", len(models), progressbar) as bar:
         for name, model in models.items():
-            own, key = options, [method, options]
+            own = options
+            key: list[Any] = [method, options]
             if method == "bayes":
                 seed = np.random.SeedSequence([entropy, int(_digest(str(name)), 16)])
                 own = options | {"random_seed": seed, "cores": 1, "progressbar": False}
@@ -226,8 +227,8 @@ def _keep(outcome: _Outcome, path: Path) -> None:
     try:
         if outcome.fit is not None:
             outcome.fit.save(path)
-    except DataError as error:
-        outcome.warned.append((DGTMWarning, f"The fit was not kept. {error}"))
+    except Exception as error:  # whatever stops the saving, the fit itself is still good
+        outcome.warned.append((DGTMWarning, f"The fit was not kept. {_describe(error)}"))
 
 
 def _describe(error: Exception) -> str:

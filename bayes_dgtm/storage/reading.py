@@ -82,7 +82,7 @@ def _open(path: Path) -> xr.DataTree:
 def _inference_data(tree: xr.DataTree, model: DGTM) -> xr.DataTree:
     idata = tree.drop_nodes([DATA, DESIGN])
     idata.attrs = {
-        key: value for key, value in tree.attrs.items() if not key.startswith("bayes_dgtm_")
+        key: value for key, value in tree.attrs.items() if not str(key).startswith("bayes_dgtm_")
     }
     idata["posterior"] = in_design_order(idata["posterior"].to_dataset(), model.design)
     for group in idata.children.values():

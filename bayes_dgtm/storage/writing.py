@@ -41,9 +41,9 @@ def save(fit: Any, path: str | os.PathLike) -> None:
     # Through a symbolic link, the file that it names is the one to replace.
     target = Path(path).expanduser().resolve()
     try:
-        _replace(target, tree.to_netcdf(engine="h5netcdf"))
+        _replace(target, tree)
     except OSError as error:
-        raise DataError(f"Cannot write {path}: {error.strerror}.") from error
+        raise DataError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def _storable(group: "xr.Dataset") -> "xr.Dataset":
@@ -57,12 +57,12 @@ def _storable(group: "xr.Dataset") -> "xr.Dataset":
     return group
 
 
-def _replace(target: Path, content: memoryview) -> None:
+def _replace(target: Path, tree: "xr.DataTree") -> None:
     partial = target.parent / f".{uuid.uuid4().hex}.partial"
     try:
-        with partial.open("xb") as file:
-            file.write(content)
-            file.flush()
+        partial.touch()  # says why it cannot be written more plainly than HDF5 would
+        tree.to_netcdf(partial, engine="h5netcdf")
+        with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(target)
     finally:

@@ -1,0 +1,144 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import bayes_dgtm as dg
+
+CLEAN = """date,débit,temp
+1972-01-30,1216.5,-0.9
+1972-01-31,19.25,1.6
+1972-02-01,,-2
+1972-02-02,11,0.125
+"""
+EXPECTED = pd.DataFrame(
+    {"débit": [1216.5, 19.25, np.nan, 11], "temp": [-0.9, 1.6, -2, 0.125]},
+    pd.date_range("1972-01-30", periods=4, name="date"),
+)
+HEADER, *LINES = CLEAN.splitlines(keepends=True)
+BODY = "".join(LINES)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def written_and_read(content, **options):
+        path = tmp_path / "series.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return dg.read_csv(path, **options)
+
+    return written_and_read
+
+
+def dated(form):
+    dates = EXPECTED.index.strftime(form)
+    return HEADER + "".join(f'"{d}"{line[10:]}' for d, line in zip(dates, LINES, strict=True))
+
+
+SAME = {
+    "clean": CLEAN,
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "decimal commas": EUROPEAN,
+    "thousands points": EUROPEAN.replace("1216", "1.216"),
+    "thousands commas": CLEAN.replace("1216.5", '"1,216.5"'),
+    "title": "Flow report,,\n,,\n" + CLEAN,
+    "export details": "Station,12\nExported on,2024-01-31,\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("1.6\n", "1.6\n,,\n \n") + "\n,,\n",
+    "NA": CLEAN.replace(",,", ",NA,"),
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "newest first": HEADER + "".join(reversed(LINES)),
+    "minus signs": CLEAN.replace("-0.9", "−0.9").replace(",-2", ",(2)"),
+    **{form: dated(form) for form in ["%d.%m.%Y", "%m/%d/%Y", "%Y/%m/%d", "%b %d, %Y", "%Y%m%d"]},
+}
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_other_ways_of_saving_give_the_same_frame(read, variant):
+    assert_frame_equal(read(SAME[variant]), EXPECTED, check_freq=False)
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "option", "first_row"),
+    [
+        ("date,y\n01/02/2024,1\n01/03/2024,2", "line 2, may have the day or the month first.*--date-format",
+         {"date_format": "%d/%m/%Y"}, (pd.Timestamp("2024-02-01"), 1)),
+        ("date,y\n31/01/24,1\n01/02/24,2", "line 2, cannot be read as a date.*--date-format",
+         {"date_format": "%d/%m/%y"}, (pd.Timestamp("2024-01-31"), 1)),
+        ("year;y\n2001;1.234\n2002;987", "'1.234' in column 'y', line 2.*--decimal", {"decimal": ","}, (2001, 1234)),
+        ('year,y\n2001,"1,234"\n2002,987', "'1,234'.*--decimal", {"decimal": "."}, (2001, 1234)),
+        ("year,y\nAD,m3\n2001,5\n2002,6", "line 1 and line 2.*--header-line", {"header_line": 1}, (2001, 5)),
+        ("y\n1,5\n2,5\n3,5\n", "--separator", {"separator": ";"}, (0, 1.5)),
+        ("y,a,b\n1,2020-01-01,2021-01-01\n2,2020-01-02,2021-01-02", "all hold dates.*--time",
+         {"time": "b"}, (pd.Timestamp("2021-01-01"), 1)),
+    ],
+)  # fmt: skip
+def test_ambiguity_is_refused_until_an_option_settles_it(read, content, message, option, first_row):
+    with pytest.raises(dg.DataError, match=message):
+        read(content)
+    assert next(iter(read(content, **option)["y"].items())) == first_row
+
+
+def test_the_rest_of_the_file_settles_the_decimal_mark(read):
+    assert read("y;x\n1.234;0,5\n2.345;1,5")["y"].tolist() == [1234, 2345]
+    assert read("y,x\n1.234,1\n2.345,2")["y"].tolist() == [1.234, 2.345]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no rows of numbers"),
+        (HEADER, "no rows of numbers"),
+        (BODY, "No line names all the columns"),
+        (CLEAN + "Total,1246.75,-1\n", "Line 6 holds totals"),
+        (CLEAN + "1972-02-03,1\n", "Line 6.* has 2 cells"),
+        (CLEAN + "1972-02-03,1,5,2\n", "Line 6.* has 4 cells"),
+        (CLEAN + ",1,2\n", "Line 6 has no 'date'"),
+        (CLEAN + "soon,1,2\n", "'soon' in column 'date', line 6"),
+        ("year,month,y\n2001,2,5\n2001,1,6\n2000,12,4\n", "newest row is first"),
+        (bytes(range(256)) * 4, "Cannot read"),
+    ],
+)
+def test_files_without_a_sound_table(read, content, message):
+    with pytest.raises(dg.DataError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("times", "first"),
+    [
+        (["1971", "1970"], 1970),
+        (["1970-02", "1970-01"], pd.Period("1970-01")),
+        (["197001", "196912"], pd.Period("1969-12")),
+        (["Jun 1970", "May 1970"], pd.Period("1970-05")),
+        (["Q1 1971", "Q4 1970"], pd.Period("1970Q4")),
+        (["2024-01-01 01:00+01:00", "2024-01-01 00:00+01:00"], pd.Timestamp("2023-12-31 23:00Z")),
+    ],
+)
+def test_kinds_of_time_are_found_and_sorted(read, times, first):
+    frame = read(f"Time,y\n{times[0]},2\n{times[1]},1\n")
+    assert (frame.index[0], frame["y"].tolist()) == (first, [1, 2])
+
+
+def test_a_column_of_repeated_months_is_not_the_time(read):
+    frame = read("month,y,site\n" + "2,1,north\n1,2,south\n" * 2)
+    assert frame.to_dict("list") == {
+        "month": [2, 1] * 2,
+        "y": [1, 2] * 2,
+        "site": ["north", "south"] * 2,
+    }
+
+
+def test_without_times_an_empty_line_is_a_missing_value(read):
+    with pytest.warns(dg.DGTMWarning, match="Line 3 .* missing observation"):
+        np.testing.assert_array_equal(read("y\n1\n\n3\n\n")["y"], [1, np.nan, 3])
+
+
+def test_a_stray_word_is_named_only_if_the_model_reads_its_column(read):
+    rows = [f"{2000 + k};{k % 7},5;{'#REF!' if k == 3 else k},25" for k in range(20)]
+    frame = read("\n".join(["year;y;x", *rows]))
+    assert len(dg.DGTM("y ~ 1", frame, regimes=1).time) == 20
+    with pytest.raises(dg.DataError, match=r"#REF!.* at 2003"):
+        dg.DGTM("y ~ x", frame, regimes=1)
