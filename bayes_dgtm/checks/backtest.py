@@ -1,0 +1,160 @@
+"""A rolling-origin backtest of the posterior's forecasts against the maximum-likelihood ones."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_dgtm.arguments import Seed, generator, probability, whole
+from bayes_dgtm.checks.past import (
+    first_origin,
+    model_before,
+    origin_generator,
+    quiet_fit,
+    warn_of_refits,
+)
+from bayes_dgtm.checks.psis import log_sum
+from bayes_dgtm.design import Design
+from bayes_dgtm.errors import DGTMWarning
+from bayes_dgtm.likelihood import row_terms
+
+if TYPE_CHECKING:
+    from bayes_dgtm.forecasting.result import Forecast
+    from bayes_dgtm.model import DGTM
+
+type Array = np.ndarray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backtest:
+    """The scores of forecasts that were made from the past alone.
+
+    Attributes
+    ----------
+    scores : pandas.DataFrame
+        A row for each ``method``, ``horizon`` and ``time`` forecast: ``observed``, ``log_score``
+        (higher is better), ``crps`` (lower is better), the interval's ``lower`` and ``upper``,
+        ``covered``, and the share of the paths that ``failed``.
+    prob : float
+        The probability of the intervals.
+    """
+
+    scores: pd.DataFrame
+    prob: float
+
+    def summary(self) -> pd.DataFrame:
+        """Average the scores over the origins.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By horizon and method (``"bayes"``, ``"ml"``): ``log_score``, ``crps``, ``coverage``,
+            the interval's ``width``, the share of paths that ``failed``, and ``forecasts``.
+        """
+        scores = self.scores.assign(width=self.scores["upper"] - self.scores["lower"])
+        groups = scores.rename(columns={"covered": "coverage"}).groupby(["horizon", "method"])
+        means = groups[["log_score", "crps", "coverage", "width", "failed"]].mean()
+        return means.assign(forecasts=groups.size())
+
+    def __repr__(self) -> str:
+        return f"Backtest, with {100 * self.prob:g}% intervals\n{self.summary().to_string()}"
+
+
+def backtest(
+    fit: Any,
+    horizon: int = 1,
+    *,
+    origins: int = 20,
+    min_observations: int | None = None,
+    prob: float = 0.9,
+    n_jobs: int = 1,
+    progressbar: bool = False,
+    random_seed: Seed = 0,
+) -> Backtest:
+    """Refit at several origins, by sampling and by maximum likelihood, and score both forecasts.
+
+    Each refit builds the model anew from the data before its origin. Forecasts are recursive in
+    the response, and take the other columns as they were observed. They stop at a row that the
+    model does not use. Scores are on the scale of the left-hand side.
+
+    Parameters
+    ----------
+    horizon : int
+        The most steps ahead.
+    origins : int
+        How many origins, evenly spaced; at most one for each row.
+    min_observations : int, optional
+        How many of the rows used precede the first origin; half by default.
+    prob : float
+        The probability of the intervals.
+    n_jobs : int
+        Worker processes, or -1 for all cores. The scores do not depend on it.
+    progressbar : bool
+    random_seed : int or numpy.random.Generator
+
+    Returns
+    -------
+    Backtest
+    """
+    from bayes_dgtm.parallel import run_tasks
+
+    count, prob = len(fit.model.time), probability(prob, "prob")
+    first = first_origin(min_observations, count)
+    horizon = whole(horizon, "horizon", 1, count - first)
+    origins = min(whole(origins, "origins", 1), count - horizon - first + 1)
+    rows = np.linspace(first, count - horizon, origins).round().astype(int).tolist()
+    entropy = int(generator(random_seed).integers(2**63))
+    task = partial(_score_origin, fit.model, fit.sampling, horizon, prob, entropy)
+    results = run_tasks(task, rows, n_jobs=n_jobs, progressbar=progressbar, description="Origins")
+    warn_of_refits([converged for _, converged in results])
+    return Backtest(pd.concat([scores for scores, _ in results], ignore_index=True), prob)
+
+
+def _score_origin(
+    model: "DGTM", sampling: dict[str, Any], horizon: int, prob: float, entropy: int, row: int
+) -> tuple[pd.DataFrame, bool]:
+    """Return both methods' scores from one origin, and whether the chains converged."""
+    past, rng = model_before(model, row), origin_generator(entropy, row)
+    positions = model.sample.rows[row : row + horizon]
+    steps = int(np.count_nonzero(positions - positions[0] == np.arange(horizon)))
+    rows, future = slice(row, row + steps), model.table.frame.iloc[positions[:steps]]
+    posterior, tables = quiet_fit(past, sampling, rng), []
+    for method, refit in (("bayes", posterior), ("ml", past.fit_ml())):
+        # Paths that run away are counted in the table.
+        with warnings.catch_warnings(action="ignore", category=DGTMWarning):
+            forecast = refit.forecast(
+                steps, future, rng.spawn(1)[0], paths=len(posterior.parameters)
+            )
+        labels = {"method": method, "horizon": np.arange(1, steps + 1), "time": model.time[rows]}
+        tables.append(pd.DataFrame(labels | _scores(model.design, rows, forecast, prob)))
+    return pd.concat(tables), posterior.convergence.problem() is None
+
+
+def _scores(design: Design, rows: slice, forecast: "Forecast", prob: float) -> dict[str, Any]:
+    y, table = design.y[rows], forecast.summary(prob)
+    lower, upper = table["lower"].to_numpy(), table["upper"].to_numpy()
+    eta, zeta = forecast.eta.to_numpy(), forecast.log_dispersion.to_numpy()
+    # Averaging each path's exact density needs no smoothing of the draws.
+    densities = row_terms(design.family, design.link, y, design.size[rows], eta, zeta)[0]
+    return {
+        "observed": y,
+        "log_score": log_sum(densities.T) - math.log(len(densities)),
+        "crps": crps(forecast.values, y),
+        "lower": lower,
+        "upper": upper,
+        "covered": (lower <= y) & (y <= upper),
+        "failed": forecast.failed_paths.mean(),
+    }
+
+
+@np.errstate(over="ignore")
+def crps(draws: Array, y: Array) -> Array:
+    """Return the continuous ranked probability score of draws by (path, time)."""
+    excess, count = np.sort(draws, axis=0) - y, len(draws)
+    levels = (np.arange(count)[:, None] + 0.5) / count
+    # Twice the mean quantile loss: no term is negative, so huge draws cannot cancel.
+    return (((excess > 0) - levels) * (2 / count) * excess).sum(axis=0)

@@ -1,0 +1,206 @@
+"""Comparison of models on the same rows and on one scale."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_dgtm.arguments import Seed, choice
+from bayes_dgtm.checks.loo import totals
+from bayes_dgtm.checks.past import first_origin
+from bayes_dgtm.checks.predictive import point_masses
+from bayes_dgtm.errors import DataError, DGTMWarning, ModelError
+from bayes_dgtm.results.bayes import BayesFit
+
+if TYPE_CHECKING:
+    from bayes_dgtm.model import DGTM
+
+type Array = np.ndarray
+
+_WEIGHTS = ("stacking", "bb-pseudo-bma", "pseudo-bma")
+
+
+def compare(
+    fits: Mapping[str, BayesFit],
+    criterion: str = "loo",
+    *,
+    method: str = "stacking",
+    reference: str | None = None,
+    max_refits: int = 10,
+    min_observations: int | None = None,
+    random_seed: Seed = 0,
+) -> pd.DataFrame:
+    """Rank Bayesian fits by how well they predict rows that they have not seen.
+
+    Every model is scored on the rows that all of them use. Different left-hand sides, such as
+    ``y`` and ``log(y)``, are put on the scale of the column itself, with the Jacobian.
+
+    Parameters
+    ----------
+    fits : dict of str to BayesFit
+    criterion : {"loo", "lfo"}
+        Leave one out, or leave the future out and forecast one step.
+    method : {"stacking", "bb-pseudo-bma", "pseudo-bma"}
+        How ArviZ finds the weights.
+    reference : str, optional
+        The model that differences are taken from; by default the best.
+    max_refits : int
+        As in `BayesFit.loo`.
+    min_observations : int, optional
+        For ``"lfo"``, how many of the common rows precede the first one scored; half by default.
+    random_seed : int or numpy.random.Generator
+        For the refits.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table of `arviz.compare`, unrounded, best first. Its ``attrs`` hold the ``criterion``,
+        the number of ``rows`` scored and the ``scale`` of the densities.
+
+    Raises
+    ------
+    DataError, ModelError
+        If the fits are of different data, or one gives a density where another gives a probability.
+
+    Warns
+    -----
+    DGTMWarning
+        If the models were fitted to different rows.
+    """
+    from arviz_stats import compare as arviz_compare
+
+    _check_fits(fits)
+    choice(criterion, "`criterion`", ("loo", "lfo"))
+    choice(method, "`method`", _WEIGHTS)
+    if reference is not None:
+        choice(reference, "`reference`", fits)
+    if criterion == "loo" and min_observations is not None:
+        raise ModelError("`min_observations` applies only to criterion='lfo'.")
+    models = {name: fit.model for name, fit in fits.items()}
+    shared = _shared_rows(models)
+    scale, jacobians = _one_scale(models, shared)
+    count = len(next(iter(shared.values())))
+    first = first_origin(min_observations, count) if criterion == "lfo" else 0
+    results = {}
+    for name, fit in fits.items():
+        rows, jacobian = shared[name][first:], jacobians[name][first:]
+        if criterion == "loo":
+            result = fit.loo(max_refits=max_refits, random_seed=random_seed)
+            results[name] = _restricted(result, "p_loo_i", rows, jacobian)
+        else:
+            result = fit.lfo(int(rows[0]), random_seed=random_seed)
+            result = replace(result, min_observations=first)
+            results[name] = _restricted(result, "p_lfo_i", rows - rows[0], jacobian)
+        if not np.isfinite(results[name].elpd):
+            time = models[name].time[rows[np.isfinite(results[name].elpd_i.values).argmin()]]
+            raise ModelError(
+                f"{name!r} gives the value at {time} no probability, so it has no finite score. "
+                "Use the family's default link, or leave the model out."
+            )
+    table = arviz_compare(results, method=method, reference=reference, round_to="none")
+    table.attrs.update(criterion=criterion, rows=count - first, scale=scale)
+    return table
+
+
+def _check_fits(fits: Any) -> None:
+    if not isinstance(fits, Mapping) or len(fits) < 2:
+        raise ModelError(
+            "compare takes a dict of two or more fits, such as {'a': fit_a, 'b': fit_b}."
+        )
+    for name, fit in fits.items():
+        if not isinstance(fit, BayesFit):
+            raise ModelError(
+                f"{name!r} is of type {type(fit).__name__}, but compare needs Bayesian fits, from "
+                "model.fit(). A maximum-likelihood fit has `aic` and `bic` instead."
+            )
+
+
+def _shared_rows(models: dict[str, "DGTM"]) -> dict[str, Array]:
+    """Return where the times that all models use stand among each one's rows."""
+    times = [model.time for model in models.values()]
+    common = reduce(lambda kept, other: kept[kept.isin(other)], times)
+    spans = "; ".join(
+        f"{name!r} uses {len(m.time):,} from {m.table.label(m.sample.rows[0])} to "
+        f"{m.table.label(m.sample.rows[-1])}"
+        for name, m in models.items()
+    )
+    if len(common) < 2:
+        raise DataError(
+            f"The models have no rows in common to be scored on: {spans}. Build them from the "
+            "same data, with the same `time`."
+        )
+    if any(len(time) > len(common) for time in times):
+        warnings.warn(
+            f"The models were fitted to different rows ({spans}), so all are scored on the "
+            f"{len(common):,} that they share. To fit them to the same rows too, use "
+            "model.replace(subset=a.time.intersection(b.time)) for models a and b.",
+            DGTMWarning,
+            stacklevel=3,
+        )
+    return {name: model.time.get_indexer(common) for name, model in models.items()}
+
+
+def _one_scale(models: dict[str, "DGTM"], shared: dict[str, Array]) -> tuple[str, dict[str, Array]]:
+    """Return the name of the common scale, and what takes each model's log densities to it."""
+    (lead, leader), *_ = models.items()
+    responses = {name: model.design.y[shared[name]] for name, model in models.items()}
+    as_written = all(_same(values, responses[lead]).all() for values in responses.values())
+    positions = {name: model.sample.rows[shared[name]] for name, model in models.items()}
+    masses = {name: point_masses(model.design)[shared[name]] for name, model in models.items()}
+    columns = (
+        {} if as_written else {name: _column(models[name])[positions[name]] for name in models}
+    )
+    jacobians = {}
+    for name, model in models.items():
+        response = model.sample.response
+        if columns and not (agree := _same(columns[name], columns[lead])).all():
+            row = agree.argmin()
+            raise DataError(
+                f"{lead!r} and {name!r} model different data: at {model.table.label(positions[name][row])}, "
+                f"{leader.sample.response.column} is {columns[lead][row]:g} in one and {response.column} "
+                f"is {columns[name][row]:g} in the other. Fit both to the same column, and write any "
+                "transform in the formula, as in 'log(y) ~ ...'."
+            )
+        if (masses[name] != masses[lead]).any():
+            raise ModelError(
+                f"{lead!r} ({leader.design.family}) and {name!r} ({model.design.family}) cannot be "
+                "compared: one gives a probability where the other gives a density. Compare counts "
+                "under count families, and exact zeros under Tweedie families."
+            )
+        jacobian = 0.0 if as_written else response.log_jacobian()[positions[name]]
+        jacobians[name] = np.where(masses[name], 0.0, jacobian)
+        if not (finite := np.isfinite(jacobians[name])).all():
+            raise DataError(
+                f"{response.name} in {name!r} has no finite density on the scale of {response.column} at "
+                f"{model.table.label(positions[name][finite.argmin()])}. Use a transform with a "
+                "finite slope there, such as log1p."
+            )
+    return leader.sample.response.name if as_written else str(
+        leader.sample.response.column
+    ), jacobians
+
+
+def _column(model: "DGTM") -> Array:
+    column = model.sample.response.column
+    values = None if column is None else model.table.values(column)
+    if values is None or values.dtype == object:
+        raise ModelError(
+            f"{model.sample.response.name} cannot be put on the scale of a numeric column. Give "
+            "all the models the same left-hand side."
+        )
+    return values
+
+
+def _same(a: Array, b: Array) -> Array:
+    return np.abs(a - b) <= 1e-9 * np.ptp(b)
+
+
+def _restricted(result: Any, penalty: str, rows: Array, jacobian: Array) -> Any:
+    """Return one of ArviZ's results for some of its rows, on another scale."""
+    elpd = result.elpd_i[rows] + jacobian
+    sums = totals(elpd.to_numpy(), getattr(result, penalty)[rows].to_numpy())
+    return replace(result, elpd_i=elpd, pareto_k=result.pareto_k[rows], **sums)

@@ -1,0 +1,137 @@
+"""The groups that ArviZ's checks need, made on request."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_dgtm.arguments import Seed, choice, generator, listed, whole
+from bayes_dgtm.checks.pointwise import integrated_chunks
+from bayes_dgtm.checks.predictive import conditional_log_likelihood, one_step_draws
+from bayes_dgtm.draws import COEFFICIENTS, RESPONSE, from_dataset, plain_times, to_dataset
+from bayes_dgtm.errors import ModelError
+from bayes_dgtm.likelihood import Parameters
+from bayes_dgtm.priors.joint import JointPrior
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bayes_dgtm.model import DGTM
+
+type Array = np.ndarray
+
+GROUPS = ("log_likelihood", "posterior_predictive", "log_prior", "prior", "prior_predictive")
+_MAX_CELLS = 250_000_000
+_PRIOR_DRAWS = 500
+
+
+def to_arviz(
+    fit: Any,
+    groups: str | Sequence[str] = GROUPS,
+    *,
+    marginalize: bool = True,
+    thin: int = 1,
+    random_seed: Seed = 0,
+) -> "xr.DataTree":
+    """Return a copy of ``idata`` with the groups that ArviZ's checks need.
+
+    Parameters
+    ----------
+    groups : str or sequence of str
+        Any of ``"log_likelihood"``, ``"posterior_predictive"``, ``"log_prior"``, ``"prior"`` and
+        ``"prior_predictive"``, which brings ``"prior"`` along. Predictive draws are one step
+        ahead of the observed lags, and paired with the draws of the parameters.
+    marginalize : bool
+        If true, a row's log likelihood is given the other rows, with the delay and thresholds
+        integrated out, as LOO needs. If false it is given each draw's delay and thresholds, so
+        that the rows sum to the joint log likelihood, as power-scaling assumes.
+    thin : int
+        Keep every so many draws of each chain.
+    random_seed : int or numpy.random.Generator
+
+    Returns
+    -------
+    xarray.DataTree
+        The response is the variable ``y``, over ``time``.
+    """
+    wanted = {choice(group, "A group", GROUPS) for group in listed(groups, "groups")}
+    thin = whole(thin, "thin", 1, fit.sampling["draws"])
+    model, chains = fit.model, fit.sampling["chains"]
+    tree = fit.idata.isel(draw=slice(None, None, thin), missing_dims="ignore").copy(deep=True)
+    design, parameters = model.design, from_dataset(model.design, tree["posterior"])
+    if wanted & {"log_likelihood", "posterior_predictive"}:
+        check_cells(len(parameters), len(design.y), "Raise `thin`; fit.loo() has no such limit.")
+    for_posterior, for_prior = generator(random_seed).spawn(2)
+
+    def add(group: str, values: Array) -> None:
+        tree[group] = by_row(model, values, chains).assign_coords(draw=tree["posterior"]["draw"])
+
+    if "log_likelihood" in wanted and marginalize:
+        add("log_likelihood", np.vstack(list(integrated_chunks(design, parameters.coefficients))))
+    elif "log_likelihood" in wanted:
+        add("log_likelihood", conditional_log_likelihood(design, parameters))
+    if "posterior_predictive" in wanted:
+        add("posterior_predictive", _responses(model, parameters, for_posterior))
+    if "log_prior" in wanted:
+        densities = replace(
+            parameters, coefficients=_log_prior(model.prior, parameters.coefficients)
+        )
+        labelled = to_dataset(design, densities, chains).assign_coords(
+            draw=tree["posterior"]["draw"]
+        )
+        tree["log_prior"] = labelled[
+            [name for name, _ in COEFFICIENTS.values() if name in labelled]
+        ]
+    if wanted & {"prior", "prior_predictive"}:
+        drawn = model.draw_prior(min(_PRIOR_DRAWS, len(parameters)), for_prior)
+        tree["prior"] = to_dataset(design, drawn)
+        if "prior_predictive" in wanted:
+            check_cells(len(drawn), len(design.y), "Raise `thin`, or leave out prior_predictive.")
+            tree["prior_predictive"] = by_row(model, _responses(model, drawn, for_prior), 1)
+    return tree
+
+
+def check_cells(draws: int, rows: int, advice: str) -> None:
+    """Refuse an array by draw and row that would take more than 2 GB."""
+    if draws * rows > _MAX_CELLS:
+        raise ModelError(
+            f"{draws:,} draws of {rows:,} rows would take {8e-9 * draws * rows:.1f} GB for each "
+            f"array, and the limit is {8e-9 * _MAX_CELLS:g} GB. {advice}"
+        )
+
+
+def by_row(model: "DGTM", values: Array, chains: int) -> "xr.Dataset":
+    """Label values by (draw, row), for the last rows that the model uses."""
+    import xarray as xr
+
+    values = values.reshape(chains, -1, values.shape[1])
+    coords = {
+        "chain": np.arange(chains),
+        "draw": np.arange(values.shape[1]),
+        "time": plain_times(model.time)[-values.shape[2] :],
+    }
+    return xr.Dataset({RESPONSE: (tuple(coords), values)}, coords)
+
+
+def _responses(model: "DGTM", parameters: Parameters, rng: np.random.Generator) -> Array:
+    """Draw responses, as integers for counts if they fit, since rootograms take nothing else."""
+    values = one_step_draws(model.design, parameters, rng)
+    countable = model.design.family.support.discrete and (values < 2.0**63).all()
+    return values.astype(np.int64) if countable else values
+
+
+def _log_prior(prior: JointPrior, coefficients: Array) -> Array:
+    """Return each coefficient's term of the log prior; centring has a unit Jacobian."""
+    centred = coefficients @ prior.centring.to_centred.T
+    mean, sd = np.array([one.normal or (0.0, 1.0) for one in prior.priors]).T
+    densities = -0.5 * ((centred - mean) / sd) ** 2 - np.log(sd * math.sqrt(2 * math.pi))
+    for one, positions in prior.custom.items():
+        import pymc as pm
+
+        from bayes_dgtm.priors.distributions import distribution
+
+        density = pm.logp(distribution(one), centred[:, positions])
+        densities[:, positions] = density.eval(mode="FAST_COMPILE")
+    return densities

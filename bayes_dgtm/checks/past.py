@@ -1,0 +1,62 @@
+"""Models and fits that know only the past."""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_dgtm.arguments import whole
+from bayes_dgtm.errors import ConvergenceWarning, DGTMError, ModelError
+
+if TYPE_CHECKING:
+    from bayes_dgtm.model import DGTM
+    from bayes_dgtm.results.bayes import BayesFit
+
+
+def model_before(model: "DGTM", row: int) -> "DGTM":
+    """Build the model anew from the data before one of the rows that it uses.
+
+    Candidates, default priors, scales, knots and levels are all learnt again.
+    """
+    position = int(model.sample.rows[row])
+    try:
+        past = model.replace(data=model.table.head(position), subset=model.time[:row])
+    except DGTMError as error:
+        raise type(error)(
+            f"The {row:,} rows before {model.table.label(position)} are not enough to fit the model; "
+            f"raise `min_observations`. {error}"
+        ) from None
+    if not np.array_equal(past.design.y, model.design.y[:row]):
+        raise ModelError(
+            f"The response {model.sample.response.name} depends on the whole series, so each refit "
+            "would score it on another scale. Write fixed numbers in it, as in (y - 10) / 2."
+        )
+    return past
+
+
+def origin_generator(entropy: int, row: int) -> np.random.Generator:
+    """Return a generator for one origin, so that its draws do not depend on the other origins."""
+    return np.random.default_rng([entropy, row])
+
+
+def quiet_fit(model: "DGTM", sampling: dict[str, Any], rng: np.random.Generator) -> "BayesFit":
+    """Fit without a bar, and leave it to `warn_of_refits` to speak of convergence."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return model.fit(**sampling, random_seed=rng, progressbar=False)
+
+
+def warn_of_refits(converged: list[bool]) -> None:
+    """Warn once if any refit may not have converged."""
+    if not all(converged):
+        warnings.warn(
+            f"{converged.count(False)} of the {len(converged)} refits may not have converged. "
+            "Start from a fit with more `draws`, or raise `min_observations`.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+
+def first_origin(min_observations: int | None, rows: int) -> int:
+    """Return how many of the rows precede the first one scored: by default, half."""
+    given = rows // 2 if min_observations is None else min_observations
+    return whole(given, "min_observations", 1, rows - 1)
