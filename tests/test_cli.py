@@ -123,8 +123,8 @@ def test_the_spectrum_of_the_lynx_peaks_near_ten_years(run, estimator):
 
 
 def test_report(run, saved):
-    run("report", saved / "two.nc", "lynx.html")
-    assert "log10(lynx)" in Path("lynx.html").read_text(encoding="utf-8")
+    run("report", saved / "two.nc", "lynx.html", "--title", "Lynx & hare")
+    assert "Lynx &amp; hare" in Path("lynx.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

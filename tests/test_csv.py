@@ -40,6 +40,7 @@ SAME = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "combining accents": CLEAN.replace("é", "e\u0301"),
     "decimal commas": EUROPEAN,
     "thousands points": EUROPEAN.replace("1216", "1.216"),
     "thousands commas": CLEAN.replace("1216.5", '"1,216.5"'),
@@ -98,6 +99,7 @@ def test_the_rest_of_the_file_settles_the_decimal_mark(read):
         (CLEAN + ",1,2\n", "Line 6 has no 'date'"),
         (CLEAN + "soon,1,2\n", "'soon' in column 'date', line 6"),
         ("year,month,y\n2001,2,5\n2001,1,6\n2000,12,4\n", "newest row is first"),
+        (CLEAN.replace("11", "1\0"), "NUL byte|not readable as text"),
         (bytes(range(256)) * 4, "Cannot read"),
     ],
 )

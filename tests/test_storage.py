@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from pandas.testing import assert_frame_equal, assert_index_equal
+from pandas.testing import assert_frame_equal
 
 import bayes_dgtm as dg
 from bayes_dgtm.families.continuous import Gaussian
+from bayes_dgtm.storage.tables import table_from_dataset, table_to_dataset
 from bayes_dgtm.table import as_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_dgtm.ConvergenceWarning")
@@ -88,18 +89,15 @@ INDEXES = {
 
 
 @pytest.mark.parametrize("kind", INDEXES)
-def test_times_and_their_continuation_survive(kind, reload, tmp_path):
-    fit = dg.DGTM("y ~ lag(y, 1)", series(INDEXES[kind])).fit_ml()
-    if kind == "dateutil zone":  # it comes back as the standard library's zone of that name
-        fit.save(tmp_path / "fit.nc")
-        table = dg.load(tmp_path / "fit.nc").model.table
-        assert list(table.future(300)) == list(fit.model.table.future(300))
-        return
-    table = reload(fit).model.table
-    assert_index_equal(table.time, fit.model.table.time, exact=False, check_freq=False)
-    assert table.time.dtype == fit.model.table.time.dtype
-    assert_index_equal(table.future(300), fit.model.table.future(300), check_freq=False)
-    np.testing.assert_array_equal(table.present, fit.model.table.present)
+def test_times_and_their_continuation_survive(kind):
+    table = as_table(series(INDEXES[kind]))
+    loaded = table_from_dataset(table_to_dataset(table))
+    assert list(loaded.time) == list(table.time)
+    assert list(loaded.future(300)) == list(table.future(300))
+    assert loaded.time.name == table.time.name
+    np.testing.assert_array_equal(loaded.present, table.present)
+    if kind != "dateutil zone":  # which comes back as the standard library's zone of that name
+        assert loaded.time.dtype == table.time.dtype
 
 
 @pytest.mark.parametrize("undated_rows", [0, 3])

@@ -63,11 +63,8 @@ def summary(flags: Flags) -> None:
 
 def forecast(flags: Flags) -> None:
     """Print a saved fit's forecast."""
-    future = None
-    if "future" in flags:
-        future = ModelFile({"data": Path(flags["future"])}).overridden(flags).data()
     options = _pick(flags, ["steps", "random_seed", "paths", "scale"])
-    result = dg.load(flags["fit"]).forecast(future=future, **options)
+    result = dg.load(flags["fit"]).forecast(future=_future(flags), **options)
     regimes = result.regime_probabilities().add_prefix("regime_")
     table = pd.concat([result.summary(**_pick(flags, ["prob"])), regimes], axis=1)
     if "above" in flags:
@@ -103,8 +100,15 @@ def spectrum(flags: Flags) -> None:
 
 def report(flags: Flags) -> None:
     """Write a saved fit's report."""
-    _check_destination(flags["output"], [flags["fit"]])
-    dg.load(flags["fit"]).report(flags["output"], **_pick(flags, ["random_seed"]))
+    _check_destination(flags["output"], [*_pick(flags, ["fit", "future"]).values()])
+    options = _pick(flags, ["title", "steps", "prob", "random_seed"])
+    dg.load(flags["fit"]).report(flags["output"], future=_future(flags), **options)
+
+
+def _future(flags: Flags) -> pd.DataFrame | None:
+    if "future" not in flags:
+        return None
+    return ModelFile({"data": Path(flags["future"])}).overridden(flags).data()
 
 
 def _pick(flags: Flags, names: Iterable[str]) -> Flags:

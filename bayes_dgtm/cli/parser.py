@@ -106,7 +106,6 @@ def _table(parser: argparse.ArgumentParser) -> None:
 def _forecast(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--steps", type=int, required=True, metavar="N", help="how far to forecast")
-    add("--future", metavar="CSV", help="later values of the other columns")
     add("--paths", type=int, metavar="N", help="the number of simulated paths")
     add("--scale", choices=("response", "data"), help="report log(y), say (default), or y itself")
     add("--above", type=float, metavar="LEVEL", help="add the probability of exceeding this level")
@@ -140,7 +139,15 @@ def _spectrum(parser: argparse.ArgumentParser) -> None:
 
 
 def _report(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("output", metavar="HTML", help="the file to write")
+    add = parser.add_argument
+    add("output", metavar="HTML", help="the file to write")
+    add("--title", help="the page's heading")
+    add("--steps", type=int, metavar="N", help="how far the report forecasts")
+
+
+def _future(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--future", metavar="CSV", help="later values of the other columns")
+    _csv(parser)
 
 
 def _seed(parser: argparse.ArgumentParser) -> None:
@@ -171,8 +178,16 @@ def _csv(parser: argparse.ArgumentParser) -> None:
 _COMMANDS: dict[str, tuple] = {
     "fit": ("Fit a model and print its summary.", _fit, _seed, _table, _prob, _format, _csv),
     "summary": ("Print the summary of a saved fit.", _saved_fit, _table, _prob, _format),
-    "forecast": ("Forecast from a saved fit.", _saved_fit, _forecast, _seed, _prob, _format, _csv),
+    "forecast": (
+        "Forecast from a saved fit.",
+        _saved_fit,
+        _forecast,
+        _future,
+        _seed,
+        _prob,
+        _format,
+    ),
     "compare": ("Rank saved fits by how well they predict.", _compare, _seed, _format),
     "spectrum": ("Estimate the spectrum of a series.", _spectrum, _prob, _format, _csv),
-    "report": ("Write a saved fit's report as one HTML file.", _saved_fit, _report, _seed),
+    "report": ("Write a saved fit's HTML report.", _saved_fit, _report, _future, _seed, _prob),
 }

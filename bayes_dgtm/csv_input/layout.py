@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import statistics
+import unicodedata
 from pathlib import Path
 
 import clevercsv
@@ -32,6 +33,13 @@ def read_rows(path: Path, separator: str | None, encoding: str | None) -> tuple[
         raise DataError(
             f"It is not readable as text ({error}). Save it as CSV, or set `encoding` (--encoding)."
         ) from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise DataError(
+            f"Line {line} holds a NUL byte, so it is damaged or not text. Save it as CSV, or set "
+            "`encoding` (--encoding)."
+        )
+    text = unicodedata.normalize("NFC", text)  # accents as a keyboard types them in a formula
     if separator is None:
         sample = "\n".join(text.split("\n", _SNIFFED_LINES)[:_SNIFFED_LINES])
         dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)

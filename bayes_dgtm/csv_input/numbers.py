@@ -2,46 +2,42 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 
 from bayes_dgtm.errors import DataError
 
 MARKS = (".", ",")
-_SIGNS = str.maketrans("−－．，\u00a0\u202f’", "--.,  '", "$€£¥%")
+_TYPOGRAPHY = str.maketrans(
+    "０１２３４５６７８９−－．，\u00a0\u202f’", "0123456789--.,  '", "$€£¥%"
+)
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 
 
-def _pattern(mark: str) -> re.Pattern:
-    grouping = "[ '" + ("," if mark == "." else ".") + "]"
-    whole = rf"(?:[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+|\d+)"
-    return re.compile(
-        rf"[-+]?(?:(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?|inf(?:inity)?)"
-    )
+def _plainly_typed(cells: pd.Series) -> pd.Series:
+    def retype(cell: str) -> str:
+        text = cell.translate(_TYPOGRAPHY).strip().lower()
+        negative = _NEGATIVE.fullmatch(text)
+        return f"-{negative[1] or negative[2]}" if negative else text
 
-
-_PATTERNS = {mark: _pattern(mark) for mark in MARKS}
-
-
-def _number(cell: str, mark: str) -> float:
-    text = cell.translate(_SIGNS).strip().lower()
-    if negative := _NEGATIVE.fullmatch(text):
-        text = f"-{negative[1] or negative[2]}"
-    if not _PATTERNS[mark].fullmatch(text):
-        return np.nan
-    return float(re.sub(rf"[^{mark}\w+-]", "", text).replace(",", "."))
+    odd = cells.notna() & ~cells.str.fullmatch("[-0-9.,e]*[0-9]")
+    return cells.mask(odd, cells[odd].map(retype)) if odd.any() else cells
 
 
 def _reading(cells: pd.Series, mark: str) -> pd.Series:
-    numbers = {cell: _number(cell, mark) for cell in cells.dropna().unique()}
-    return cells.map(numbers).astype(float)
+    """Return the cells as numbers with this decimal mark, or NaN where they are none."""
+    grouping = "[ ',]" if mark == "." else "[ '.]"
+    whole = f"(?:[1-9][0-9]{{0,2}}(?:{grouping}[0-9]{{3}})+|[0-9]+)"
+    finite = f"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?"
+    valid = cells[cells.str.fullmatch(f"[-+]?(?:{finite}|inf|infinity)")]
+    digits = valid.str.replace(grouping, "", regex=True).str.replace(",", ".")
+    return digits.astype(object).astype(float).reindex(cells.index)
 
 
 def read_numbers(cells: pd.DataFrame, decimal: str | None, separator: str) -> pd.DataFrame:
     """Convert the columns that hold numbers, and leave the others as text."""
     columns = [column for _, column in cells.items()]
     marks = MARKS if decimal is None else (decimal,)
-    readings = [{mark: _reading(column, mark) for mark in marks} for column in columns]
+    readings = [{mark: _reading(x, mark) for mark in marks} for x in map(_plainly_typed, columns)]
     evident = [_evident_mark(reading) for reading in readings]
     in_file = set(evident) - {None}
     converted = []
