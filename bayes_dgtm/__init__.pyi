@@ -17,6 +17,7 @@ from .families import Family as Family
 from .families import StudentT as StudentT
 from .families import Tweedie as Tweedie
 from .forecasting.paper import paper_design as paper_design
+from .forecasting.synthetic import simulate as simulate
 from .model import DGTM as DGTM
 from .model_file import read_model as read_model
 from .priors import Prior as Prior

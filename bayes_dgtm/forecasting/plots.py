@@ -10,11 +10,16 @@ from bayes_dgtm.arguments import listed, probability, whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
+    from bayes_dgtm.forecasting.impulse import ImpulseResponse
     from bayes_dgtm.forecasting.result import Forecast
+    from bayes_dgtm.forecasting.skeleton import Skeleton
 
 # A column's name is text, even if it holds "$" or "_".
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+# Matplotlib overflows on axes near the largest floats.
+_DRAWABLE = 1e100
 
 
 def plot_forecast(
@@ -45,7 +50,7 @@ def plot_forecast(
     first = max(int((observed_at < at[0]).sum()) - history, 0)
     ax = _axes(ax)
     for k, p in enumerate(probs):
-        table = forecast.summary(p)
+        table = forecast.summary(p).clip(-_DRAWABLE, _DRAWABLE)
         style = {"color": "C0", "alpha": 0.15 + 0.3 * k / len(probs), "label": f"{100 * p:g}%"}
         if len(at) == 1:
             ax.vlines(at, table["lower"], table["upper"], linewidth=8, **style)
@@ -59,9 +64,80 @@ def plot_forecast(
     ax.set_ylabel(forecast.name, **_LITERAL)
     if forecast.failed:
         ax.set_title(f"{forecast.failed:,} of {len(forecast.values):,} paths ran away", loc="right")
-    ax.legend(frameon=False, ncols=len(probs) + 2, fontsize="small", loc="upper left")
-    ax.margins(y=0.12)
+    _legend(ax, len(probs) + 2)
     return ax
+
+
+def plot_skeleton(skeleton: "Skeleton", steps: int = 100, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the first steps of up to 50 noise-free paths, coloured by where they end.
+
+    Parameters
+    ----------
+    steps : int
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    values, kinds = skeleton.values[:, : whole(steps, "steps", 2)], skeleton.outcomes["kind"]
+    ax, at = _axes(ax), np.arange(1, values.shape[1] + 1)
+    for k, (kind, share) in enumerate(kinds.value_counts(normalize=True).items()):
+        # Divergent paths would flatten all the others.
+        hidden = kind == "divergent" and share < 1
+        shown = values[kinds == kind][: 0 if hidden else int(np.ceil(50 * share))]
+        alpha = 0.25 if len(values) > 1 else 1.0
+        ax.plot(
+            at, np.clip(shown.T, -_DRAWABLE, _DRAWABLE), color=f"C{k}", linewidth=1, alpha=alpha
+        )
+        ax.plot([], [], color=f"C{k}", label=f"{kind} ({share:.0%}{', not drawn' * hidden})")
+    ax.set_xlabel("steps after the end of the data")
+    ax.set_ylabel(skeleton.name, **_LITERAL)
+    _legend(ax, 4)
+    return ax
+
+
+def plot_impulse_response(response: "ImpulseResponse", prob: float = 0.9) -> "Figure":
+    """Draw the response to each shock, with a panel for each starting regime.
+
+    Parameters
+    ----------
+    prob : float
+        The probability of the bands.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    import matplotlib.pyplot as plt
+
+    table, regimes = response.summary(prob), response.values.shape[1]
+    figure, axes = plt.subplots(
+        1,
+        regimes,
+        figsize=(2 + 3.5 * regimes, 3.5),
+        sharey=True,
+        squeeze=False,
+        layout="constrained",
+    )
+    for regime, ax in enumerate(axes[0], 1):
+        ax.axhline(0, color="0.6", linewidth=0.8)
+        for k, shock in enumerate(response.shocks):
+            part = table.xs(regime).xs(shock)
+            ax.fill_between(
+                part.index, part["lower"], part["upper"], color=f"C{k}", alpha=0.2, linewidth=0
+            )
+            ax.plot(part["median"], color=f"C{k}", label=f"shock {shock:+g}")
+        ax.set(title=f"starting in regime {regime}", xlabel="steps after the shock")
+        ax.locator_params(axis="x", integer=True)
+    axes[0, 0].set_ylabel(f"change in {response.name}", **_LITERAL)
+    axes[0, -1].legend(frameon=False, fontsize="small")
+    return figure
+
+
+def _legend(ax: "Axes", columns: int) -> None:
+    ax.legend(frameon=False, ncols=columns, fontsize="small", loc="upper left")
+    ax.margins(y=0.12)
 
 
 def _positions(time: pd.Index, observed: pd.Index) -> tuple[Any, Any]:

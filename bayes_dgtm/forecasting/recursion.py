@@ -1,7 +1,7 @@
 """The recursion: draw a row on every path, write it back, and go on to the next."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -33,11 +33,14 @@ class Paths:
         On the scale of the data's column, if that was worked out.
     conditional : Conditional
         The distribution that each value was drawn from.
+    carried : dict
+        The column at skipped axis positions, where a differenced response moved it.
     """
 
     values: Array
     column: Array | None
     conditional: Conditional
+    carried: dict[int, Array] = field(default_factory=dict)
 
     def last(self, rows: int) -> "Paths":
         """Return the last rows of every path."""
@@ -73,16 +76,26 @@ def noise(process: Process, rng: Any) -> Draw:
     return draw
 
 
+def blocks(paths: int, rows: int) -> list[slice]:
+    """Divide the rows into runs that are small enough to evaluate for all paths at once."""
+    width = max(_BLOCK_CELLS // paths, 1)
+    return [slice(first, first + width) for first in range(0, rows, width)]
+
+
 def one_step(
-    process: Process, parameters: Parameters, source: Source, rows: Array, draw: Draw
+    process: Process,
+    parameters: Parameters,
+    source: Source,
+    rows: Array,
+    draw: Draw,
+    with_column: bool = False,
 ) -> Paths:
     """Draw every row given the source's own past, so that no draw affects another."""
-    paths, evaluator = _allocate(len(parameters), len(rows)), Evaluator(process, parameters)
-    width = max(_BLOCK_CELLS // len(parameters), 1)
-    for first in range(0, len(rows), width):
-        block = slice(first, first + width)
+    paths, evaluator = allocate(len(parameters), len(rows)), Evaluator(process, parameters)
+    for block in blocks(len(parameters), len(rows)):
         _record(paths, block, evaluator.at(source, rows[block]), draw)
-    return paths
+    column = process.response.invert(paths.values, source, rows) if with_column else None
+    return replace(paths, column=column)
 
 
 def recurse(
@@ -101,9 +114,7 @@ def recurse(
     feedback = process.feeds_back(parameters.delay, rows)
     integrated = len(response.lags[name]) > 1
     if not feedback and not (with_column and integrated):
-        paths = one_step(process, parameters, source, rows, draw)
-        column = response.invert(paths.values, source, rows) if with_column else None
-        return replace(paths, column=column)
+        return one_step(process, parameters, source, rows, draw, with_column)
 
     start = rows[0] - process.lags(parameters.delay, inverting=True)[name].max()
     window = np.arange(start, rows[-1] + 1)
@@ -113,19 +124,21 @@ def recurse(
     column[:] = source.read(name, window)
     simulated = source.with_column(name, column, start)
     observed = response.at(source, window)
-    paths, evaluator = _allocate(len(parameters), len(rows)), Evaluator(process, parameters)
+    paths, evaluator = allocate(len(parameters), len(rows)), Evaluator(process, parameters)
     for step, row in enumerate(rows):
         # A row that is skipped keeps its observed difference, so that the level does not jump.
         for skipped in range(rows[step - 1] + 1, row) if integrated and step else ():
             if not np.isnan(kept := observed[skipped - start]):
                 column[:, skipped - start] = response.invert([kept], simulated, [skipped])[..., 0]
+                paths.carried[skipped] = column[:, skipped - start]
         now = slice(step, step + 1)
         _record(paths, now, evaluator.at(simulated, rows[now]), draw)
         column[:, row - start] = response.invert(paths.values[:, now], simulated, [row])[:, 0]
     return replace(paths, column=column[:, rows - start])
 
 
-def _allocate(paths: int, rows: int) -> Paths:
+def allocate(paths: int, rows: int) -> Paths:
+    """Return paths that are yet to be filled."""
     check_size(paths, rows)
     values, *parts = (
         np.empty((paths, rows), kind, order="F") for kind in [float] * 4 + [np.int8] * 2

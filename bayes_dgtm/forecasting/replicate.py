@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayes_dgtm.forecasting.compiled import simulate_paths
 from bayes_dgtm.forecasting.process import Array, Process
-from bayes_dgtm.forecasting.recursion import noise, one_step, recurse
+from bayes_dgtm.forecasting.recursion import noise, one_step
 from bayes_dgtm.forecasting.runaway import TOLERATED, Bounds, settle
 from bayes_dgtm.formulas import Source
 from bayes_dgtm.likelihood import Parameters
@@ -24,7 +25,7 @@ class Replicates:
     values : numpy.ndarray
         By (path, row used), on the response's scale.
     column : numpy.ndarray or None
-        The recursive paths on the scale of the data's column, if any term reads it.
+        The data's column along the recursive paths, by (path, position on the whole time axis).
     recursive : numpy.ndarray
         Whether each path was drawn from its own lags, and not from the observed ones.
     failed : int
@@ -60,23 +61,31 @@ def replicate(model: "DGTM", parameters: Parameters, rng: np.random.Generator) -
     Replicates
     """
     process, source, rows = Process.of(model), Source.of(model.table), model.sample.rows
-    draw, bounds, count = noise(process, rng), Bounds.of(process.family, model.design.y), 0
+    bounds, feedback = (
+        Bounds.of(process.family, model.design.y),
+        process.feeds_back(parameters.delay, rows),
+    )
 
     def given_observed(draws: Parameters) -> Array:
-        return settle(process, one_step(process, draws, source, rows, draw), bounds)[0].values
+        drawn = one_step(process, draws, source, rows, noise(process, rng))
+        return settle(process, drawn, bounds)[0].values
 
-    feedback, none = process.feeds_back(parameters.delay, rows), np.zeros(len(parameters), bool)
-    if not feedback:
-        return Replicates(given_observed(parameters), None, none, 0, False, "")
-    reason = f"{process.response.name} cannot be turned back into {process.column}"
+    count, reason = 0, f"{process.response.name} cannot be turned back into {process.column}"
     if process.response.invertible:
-        paths, failed = settle(process, recurse(process, parameters, source, rows, draw), bounds)
+        drawn = simulate_paths(process, parameters, source, rows, rng, with_column=True)
+        paths, failed = settle(process, drawn, bounds)
+        failed &= feedback
         count = int(failed.sum())
         reason = f"{count:,} of {len(failed):,} recursive paths ran away"
         if count <= TOLERATED * len(failed):
             note = f"{reason}, and were drawn again given the observed lags." if count else ""
             if count:
                 paths.values[failed] = given_observed(parameters[failed])
-            return Replicates(paths.values, paths.column, ~failed, count, False, note)
-    note = f"{reason}, so all replicates are conditioned on the observed lags."
-    return Replicates(given_observed(parameters), None, none, count, True, note)
+            column = np.tile(model.table.values(process.column), (len(failed), 1))
+            column[:, rows] = paths.column
+            for row, values in paths.carried.items():
+                column[:, row] = values
+            return Replicates(paths.values, column, ~failed, count, False, note)
+    note = f"{reason}, so all replicates are conditioned on the observed lags." if feedback else ""
+    none = np.zeros(len(parameters), bool)
+    return Replicates(given_observed(parameters), None, none, count, feedback, note)

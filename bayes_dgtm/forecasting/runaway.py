@@ -73,7 +73,7 @@ def settle(process: Process, paths: Paths, bounds: Bounds) -> tuple[Paths, Array
     values = _held(np.where(np.isnan(paths.values), edge, paths.values), max(lowest, 0.0))
     column = None if paths.column is None else _held(paths.column, max(lowest, 0.0))
     given = given._replace(eta=_held(given.eta, 0.0), zeta=_held(given.zeta, 0.0))
-    return Paths(values, column, given), failed
+    return Paths(values, column, given, paths.carried), failed
 
 
 def _held(values: Array, first: float) -> Array:

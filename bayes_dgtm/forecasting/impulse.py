@@ -1,0 +1,203 @@
+"""Generalised impulse responses: how a shock moves the expected path, by starting regime."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayes_dgtm.arguments import Seed, generator, listed, number, whole
+from bayes_dgtm.errors import DataError
+from bayes_dgtm.forecasting import plots
+from bayes_dgtm.forecasting.coupling import CoupledGenerator, quantile
+from bayes_dgtm.forecasting.inputs import plan
+from bayes_dgtm.forecasting.process import Array, Conditional, Process
+from bayes_dgtm.forecasting.recursion import check_size, noise, recurse, spread
+from bayes_dgtm.forecasting.result import interval
+from bayes_dgtm.forecasting.runaway import Bounds, settle
+from bayes_dgtm.formulas import Source
+from bayes_dgtm.likelihood import Parameters
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bayes_dgtm.results.fit import Fit
+
+# With few draws, each is repeated until a history has about this many paths.
+_PATHS_PER_HISTORY = 400
+_MAX_TRIED = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class ImpulseResponse:
+    """The change in the expected response after a shock at step 0.
+
+    Attributes
+    ----------
+    name : str
+    shocks : tuple of float
+    values : numpy.ndarray
+        By (draw, starting regime, shock, step); NaN where a draw puts no history in the regime.
+    failed, paths : int
+        How many of the sets of shocked and unshocked paths ran away and were left out.
+    """
+
+    name: str
+    shocks: tuple[float, ...]
+    values: Array
+    failed: int
+    paths: int
+
+    @cached_property
+    def _labels(self) -> dict[str, Sequence]:
+        _, regimes, _, steps = self.values.shape
+        return {"regime": range(1, regimes + 1), "shock": list(self.shocks), "step": range(steps)}
+
+    @cached_property
+    def draws(self) -> "xr.DataArray":
+        """The responses, by ``draw``, ``regime``, ``shock`` and ``step``."""
+        import xarray as xr
+
+        return xr.DataArray(self.values, self._labels, ("draw", *self._labels), self.name)
+
+    def summary(self, prob: float = 0.9) -> pd.DataFrame:
+        """Return the ``median``, ``lower`` and ``upper`` over the draws, by regime, shock and step.
+
+        For a maximum-likelihood fit the three are equal.
+        """
+        parts = []
+        for values in self.values.swapaxes(0, 1):
+            known = values[~np.isnan(values[:, 0, 0])]
+            parts.append(interval(known if len(known) else values, prob).reshape(3, -1).T)
+        index = pd.MultiIndex.from_product([*self._labels.values()], names=[*self._labels])
+        table = pd.DataFrame(np.vstack(parts), index, ["lower", "median", "upper"])
+        return table[["median", "lower", "upper"]]
+
+    plot = plots.plot_impulse_response
+
+    def __repr__(self) -> str:
+        table = self.summary()["median"].unstack(["regime", "shock"]).to_string(max_rows=24)
+        note = f"\n{self.failed:,} of {self.paths:,} paths ran away and were left out."
+        return f"Median impulse response of {self.name}\n{table}{note * (self.failed > 0)}"
+
+
+def impulse_response(
+    fit: "Fit",
+    steps: int = 20,
+    shocks: float | Sequence[float] = (-1.0, 1.0),
+    *,
+    draws: int = 200,
+    histories: int = 40,
+    random_seed: Seed = None,
+) -> ImpulseResponse:
+    """Return E[y | shock, history] - E[y | history], averaged over each starting regime's histories.
+
+    Histories are rows of the data, followed by the covariates as observed. The regime is that of
+    the shocked row. Intervals hold the parameters' uncertainty, and some simulation error that
+    more ``histories`` reduce.
+
+    Parameters
+    ----------
+    steps : int
+        Steps after the shock, up to 1,000.
+    shocks : float or sequence of float
+        Up to 20 normal scores from -5 to 5. A shock s puts the response at the Φ(s) quantile of
+        its distribution, which for a Gaussian is s standard deviations from the mean.
+    draws : int
+        The most posterior draws to use.
+    histories : int
+        For each regime, up to 10,000.
+    random_seed : int or numpy.random.Generator, optional
+
+    Returns
+    -------
+    ImpulseResponse
+    """
+    model, rng, steps = fit.model, generator(random_seed), whole(steps, "steps", 1, 1000)
+    sizes = tuple(dict.fromkeys(number(s, "shocks", -5, 5) for s in listed(shocks, "shocks", 20)))
+    draws = min(whole(draws, "draws", 1), len(fit.parameters))
+    repeats = 2 * max(_PATHS_PER_HISTORY // (2 * draws), 1)
+    check_size((1 + len(sizes)) * draws * repeats, steps + 1)
+    parameters, process = spread(fit.parameters, draws), Process.of(model)
+    source, bounds = Source.of(model.table), Bounds.of(process.family, model.design.y)
+    totals = np.zeros((draws, len(process.mean), len(sizes), steps + 1))
+    counts, failed, paths = np.zeros(totals.shape[:2]), 0, 0
+    each = np.repeat(np.arange(draws), repeats)
+    for rows in _windows(fit, process, steps, whole(histories, "histories", 1, 10_000), rng):
+        change, regime, lost = _experiment(
+            process, parameters[each], source, rows, sizes, bounds, rng
+        )
+        np.add.at(totals, (each[~lost], regime[~lost]), change[~lost])
+        np.add.at(counts, (each[~lost], regime[~lost]), 1)
+        failed, paths = failed + int(lost.sum()), paths + len(lost)
+    with np.errstate(invalid="ignore"):
+        values = totals / counts[..., None, None]
+    return ImpulseResponse(process.response.name, sizes, values, failed, paths)
+
+
+def _windows(
+    fit: "Fit", process: Process, steps: int, histories: int, rng: np.random.Generator
+) -> Iterator[Array]:
+    """Yield runs of rows that start in each regime, and have all the inputs that they need."""
+    table, delays = fit.model.table, np.unique(fit.parameters.delay)
+    source, likeliest = Source.of(table), fit.regime_probabilities().to_numpy().argmax(axis=1)
+    for regime in np.unique(likeliest):
+        found: list[Array] = []
+        reason = ""
+        for origin in rng.permutation(fit.model.sample.rows[likeliest == regime])[:_MAX_TRIED]:
+            rows = origin + np.arange(steps + 1)
+            try:
+                if len(plan(process, delays, source, rows, table.label)) == len(rows):
+                    found.append(rows)
+            except DataError as error:
+                reason = f" For one: {str(error).partition('. ')[0]}."
+            if len(found) == histories:
+                break
+        if not found:
+            raise DataError(
+                f"No row in regime {regime + 1} is followed by the covariates for {steps} steps."
+                f"{reason} Use fewer `steps`."
+            )
+        yield from (found[k % len(found)] for k in range(histories))
+
+
+@np.errstate(all="ignore")
+def _experiment(
+    process: Process,
+    parameters: Parameters,
+    source: Source,
+    rows: Array,
+    shocks: tuple[float, ...],
+    bounds: Bounds,
+    rng: np.random.Generator,
+) -> tuple[Array, Array, Array]:
+    """Return the changes by (path, shock, step), each path's starting regime, and if it failed."""
+    count, copies = len(parameters), 1 + len(shocks)
+    # Neighbouring paths share a draw and mirror each other's first value, which cancels its noise.
+    uniforms = rng.random(count // 2)
+    mirrored = np.column_stack([uniforms, 1 - uniforms]).ravel()
+    shares = np.concatenate([mirrored, np.repeat(special.ndtr(shocks), count)])[:, None]
+    coupled = noise(process, CoupledGenerator(rng, copies))
+
+    def draw(step: int, given: Conditional) -> Array:
+        values = coupled(step, given)
+        if step == 0:
+            size, eta, zeta = (part[:, :1] for part in given[:3])
+            values[:, :1] = quantile(
+                process.family, shares, size, process.link.inverse(eta), np.exp(zeta)
+            )
+        return values
+
+    raw = recurse(process, parameters[np.tile(np.arange(count), copies)], source, rows, draw)
+    paths, failed = settle(process, raw, bounds)
+    given = paths.conditional
+    # The conditional mean has the expectation of the draw, with less noise.
+    mu, phi = process.link.inverse(given.eta), np.exp(given.zeta)
+    means = np.array(process.family.moments(given.size, mu, phi)[0])
+    means[count:, 0] = paths.values[count:, 0]
+    means = means.reshape(copies, count, -1)
+    lost = failed.reshape(copies, count).any(axis=0) | ~np.isfinite(means).all(axis=(0, 2))
+    return (means[1:] - means[0]).swapaxes(0, 1), given.regime[:count, 0], lost

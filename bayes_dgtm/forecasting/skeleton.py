@@ -1,0 +1,124 @@
+"""The skeleton: where the model goes when its noise is switched off."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_dgtm.arguments import choice, number, whole
+from bayes_dgtm.forecasting import plots
+from bayes_dgtm.forecasting.inputs import plan
+from bayes_dgtm.forecasting.process import Array, Process
+from bayes_dgtm.forecasting.recursion import check_size, recurse, spread
+from bayes_dgtm.forecasting.runaway import Bounds, level, settle
+from bayes_dgtm.formulas import Source
+from bayes_dgtm.table import Table
+
+if TYPE_CHECKING:
+    from bayes_dgtm.results.fit import Fit
+
+# Values this close, as a share of the data's standard deviation, count as equal.
+_TOLERANCE = 1e-6
+# A cycle must be this much wider, or it is an oscillation that has not quite died away.
+_AMPLITUDE = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Skeleton:
+    """Noise-free paths from the end of the data, one for each draw.
+
+    Attributes
+    ----------
+    name : str
+    values : numpy.ndarray
+        By (draw, step), on the response's scale.
+    outcomes : pandas.DataFrame
+        By draw: ``kind`` (``"fixed point"``, ``"limit cycle"``, ``"unsettled"`` or
+        ``"divergent"``), ``period`` (0 without one), and the ``low`` and ``high`` ends of the
+        path's last third.
+    """
+
+    name: str
+    values: Array
+    outcomes: pd.DataFrame
+
+    def summary(self) -> pd.DataFrame:
+        """Return each kind and period's ``probability`` with its median ``low`` and ``high``."""
+        groups = self.outcomes.groupby(["kind", "period"])
+        table = groups.median()
+        table.insert(0, "probability", groups.size() / len(self.outcomes))
+        return table.sort_values("probability", ascending=False, kind="stable")
+
+    plot = plots.plot_skeleton
+
+    def __repr__(self) -> str:
+        return f"Skeleton of {self.name}\n{self.summary().to_string(max_rows=24)}"
+
+
+def skeleton(
+    fit: "Fit", steps: int = 900, *, draws: int = 500, at: Mapping[str, Any] | None = None
+) -> Skeleton:
+    """Iterate the model without noise from the end of the data, and classify where it settles.
+
+    Other columns stay at their last observed values. Seasonal terms and trends continue, so the
+    first force a cycle and the second never settle.
+
+    Parameters
+    ----------
+    steps : int
+        From 30 to 100,000. Periods up to a sixth of it are found.
+    draws : int
+        The most posterior draws to use.
+    at : dict, optional
+        Values at which to hold other columns instead.
+
+    Returns
+    -------
+    Skeleton
+    """
+    model, steps = fit.model, whole(steps, "steps", 30, 100_000)
+    parameters = spread(fit.parameters, min(whole(draws, "draws", 1), len(fit.parameters)))
+    check_size(len(parameters), steps)
+    process, table = Process.of(model), model.table
+    others = [name for name in process.lags(parameters.delay, True) if name != process.column]
+    held = {choice(name, "A key of `at`", others): value for name, value in (at or {}).items()}
+    source = Source.of(table, steps)
+    for name in others:
+        source = source.with_column(name, _continued(table, name, held.get(name), steps))
+    rows = plan(process, parameters.delay, source, len(table) + np.arange(steps), table.label)
+    raw = recurse(process, parameters, source, rows, lambda _, given: level(process, given))
+    paths, failed = settle(process, raw, Bounds.of(process.family, model.design.y))
+    values = paths.values[:, -steps:]
+    outcomes = _classify(values[:, -(steps // 3) :], failed, _TOLERANCE * model.design.y.std())
+    return Skeleton(process.response.name, values, outcomes)
+
+
+def _continued(table: Table, name: str, value: Any, steps: int) -> Array:
+    """Return a column that stays at a value, by default its last, past its last observed one."""
+    values = table.values(name)
+    last = np.flatnonzero(~pd.isna(values))[-1]
+    if value is not None and values.dtype != object:
+        value = number(value, f"at[{name!r}]")
+    later = np.full(
+        len(values) - last - 1 + steps, values[last] if value is None else value, values.dtype
+    )
+    return np.concatenate([values[: last + 1], later])
+
+
+@np.errstate(all="ignore")
+def _classify(tail: Array, failed: Array, tolerance: float) -> pd.DataFrame:
+    low, high, period = tail.min(axis=1), tail.max(axis=1), np.zeros(len(tail), int)
+    period[~failed & (high - low <= _AMPLITUDE * tolerance)] = 1
+    for lag in range(2, tail.shape[1] // 2 + 1):
+        repeats = np.abs(tail[:, -1] - tail[:, -1 - lag]) <= tolerance
+        open_ = np.flatnonzero(repeats & ~failed & (period == 0))
+        gaps = np.abs(tail[open_, lag:] - tail[open_, :-lag]).max(axis=1)
+        period[open_[gaps <= tolerance]] = lag
+    kind = np.select(
+        [failed, period == 1, period > 1], ["divergent", "fixed point", "limit cycle"], "unsettled"
+    )
+    return pd.DataFrame({"kind": kind, "period": period, "low": low, "high": high}).rename_axis(
+        "draw"
+    )
