@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import bayes_dgtm as dg
@@ -9,7 +10,7 @@ MODELS = Path(__file__).parents[1] / "models"
 EXPECTED = {
     "airquality": (0, 111),
     "lynx": (2, 112),
-    "paper": (2, 396),
+    "paper": (2, 400),
     "polio": (2, 166),
     "river": (0, 1094),
     "sunspots": (8, 280),
@@ -21,6 +22,12 @@ LYNX = 'data = "lynx"\nformula = "lynx ~ lag(lynx, 1)"\n'
 def test_shipped_models_fit(path):
     model = dg.read_model(path)
     assert (model.fit_ml().delay, len(model.time)) == EXPECTED[path.stem]
+
+
+def test_the_papers_file_is_the_papers_design():
+    model, design = dg.read_model(MODELS / "paper.toml"), dg.paper_design(400, random_seed=1)
+    assert model.specification == design.model().specification
+    np.testing.assert_allclose(model.table.frame, design.data, rtol=1e-5)
 
 
 def test_a_file_gives_the_model_that_the_constructor_gives():
