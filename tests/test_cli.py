@@ -120,10 +120,12 @@ def test_the_spectrum_of_the_lynx_peaks_near_ten_years(run, estimator):
     flags = ["--column", "log(lynx)", "--estimator", estimator, "--format", "csv"]
     table = as_frame(run("spectrum", "lynx", *flags))
     assert 9 < table["period"][table["density"].idxmax()] < 10.5
+    assert table["omega"].is_unique
 
 
-def test_report(run, saved):
-    run("report", saved / "two.nc", "lynx.html", "--title", "Lynx & hare")
+def test_report(run):
+    run("fit", LYNX, "--ml", "--regimes", 1, "--save", "lynx.nc")
+    run("report", "lynx.nc", "lynx.html", "--title", "Lynx & hare")
     assert "Lynx &amp; hare" in Path("lynx.html").read_text(encoding="utf-8")
 
 

@@ -94,8 +94,9 @@ def spectrum(flags: Flags) -> None:
     function, options = _ESTIMATORS[flags["estimator"]]
     settings = _pick(flags, [*options, "detrend", "taper", "gaps"])
     settings |= {"level": flags["prob"]} if "prob" in flags else {}
-    estimate = getattr(dg.spectral, function)(values, **settings).to_dataframe()
-    print_table(estimate[["frequency", "period", "density", "lower", "upper"]], flags["format"])
+    estimate = getattr(dg.spectral, function)(values, **settings)
+    columns = ["frequency", "period", "density", "lower", "upper"]
+    print_table(estimate[columns].to_dataframe()[columns], flags["format"])
 
 
 def report(flags: Flags) -> None:
