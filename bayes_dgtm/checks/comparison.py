@@ -30,7 +30,7 @@ def compare(
     *,
     method: str = "stacking",
     reference: str | None = None,
-    max_refits: int = 10,
+    max_refits: int = 20,
     min_observations: int | None = None,
     random_seed: Seed = 0,
 ) -> pd.DataFrame:
@@ -92,9 +92,8 @@ def compare(
             result = fit.loo(max_refits=max_refits, random_seed=random_seed)
             results[name] = _restricted(result, "p_loo_i", rows, jacobian)
         else:
-            result = fit.lfo(int(rows[0]), random_seed=random_seed)
-            result = replace(result, min_observations=first)
-            results[name] = _restricted(result, "p_lfo_i", rows - rows[0], jacobian)
+            ahead = replace(fit.lfo(int(rows[0]), random_seed=random_seed), min_observations=first)
+            results[name] = _restricted(ahead, "p_lfo_i", rows - rows[0], jacobian)
         if not np.isfinite(results[name].elpd):
             time = models[name].time[rows[np.isfinite(results[name].elpd_i.values).argmin()]]
             raise ModelError(

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bayes_dgtm.results.bayes import BayesFit
 
 
-def loo(fit: Any, *, max_refits: int = 10, random_seed: Seed = 0) -> "ELPDDataLOO":
+def loo(fit: Any, *, max_refits: int = 20, random_seed: Seed = 0) -> "ELPDDataLOO":
     """Estimate how well each row is predicted from all the others.
 
     The delay and thresholds are integrated out of each row's term. Lagged responses stay fixed,
@@ -86,7 +86,8 @@ def loo(fit: Any, *, max_refits: int = 10, random_seed: Seed = 0) -> "ELPDDataLO
 
 def totals(elpd: np.ndarray, penalty: np.ndarray) -> dict[str, Any]:
     """Return the fields of ArviZ's results that sum over the rows."""
-    se = math.sqrt(len(elpd) * elpd.var()) if np.isfinite(elpd).all() else math.nan
+    measurable = len(elpd) > 1 and np.isfinite(elpd).all()
+    se = math.sqrt(len(elpd) * elpd.var(ddof=1)) if measurable else math.nan
     return {
         "elpd": float(elpd.sum()),
         "se": se,

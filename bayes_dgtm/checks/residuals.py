@@ -42,7 +42,8 @@ def residuals(fit: Any, kind: str = "quantile", *, random_seed: Seed = 0) -> pd.
         By time.
     """
     choice(kind, "`kind`", ("quantile", "pearson", "deviance"))
-    design, rng = fit.model.design, generator(random_seed)
+    # A child stream, or data simulated from the same seed would share their random numbers.
+    design, rng = fit.model.design, generator(random_seed).spawn(1)[0]
     count = len(design.y)
     parameters = thinned(fit.parameters, min(max(_CELLS // count, _FEWEST_DRAWS), _MOST_DRAWS))
     # The share of a row's own probability that counts as lying below it.

@@ -129,7 +129,8 @@ class PredictiveSpectrum:
     failed : int
         How many recursive paths exploded or collapsed.
     conditioned : bool
-        Whether the replicates were drawn from the observed lags, which flatters the model.
+        Whether the replicates were drawn from the observed lags. Their spectrum then differs
+        from the data's even under a true model.
     notes : list of str
         Anything that needs a second look.
     """
@@ -178,7 +179,8 @@ def predictive_spectrum(
         Replicates: by default 400, or 100 beyond 2,000 steps. Each has its own posterior draw; a
         maximum-likelihood fit plugs its estimates in.
     half_width : int, optional
-        Of the triangular kernel; by default chosen from the data.
+        Of the triangular kernel; by default chosen from the data, but at most the root of the
+        number of steps, so that a nearly white series is not smoothed flat.
     prob : float
         The probability of the band.
     random_seed : int or numpy.random.Generator
@@ -194,6 +196,8 @@ def predictive_spectrum(
     paths = (400 if len(series) <= _LONG else 100) if paths is None else whole(paths, "paths", 2)
     check_size(paths, len(series))
     observed = spectral.smoothed_periodogram(series, half_width=half_width, gaps="zero")
+    if half_width is None and observed.attrs["half_width"] > (widest := math.isqrt(len(series))):
+        observed = spectral.smoothed_periodogram(series, half_width=widest, gaps="zero")
     replicates = replicate(model, spread(fit.parameters, paths), generator(random_seed))
     values = replicates.values
     # Squares of larger values would overflow.
@@ -208,6 +212,11 @@ def predictive_spectrum(
         name: ("omega", v) for name, v in zip(("lower", "median", "upper"), limits, strict=True)
     }
     notes = [replicates.note] if replicates.note else []
+    if replicates.conditioned:
+        notes.append(
+            "They then follow the data's slow movements and add fresh noise, so even a true model "
+            "can leave the band. Judge the lags by the residual spectrum."
+        )
     if not usable.all():
         notes.append(
             f"{(~usable).sum():,} replicates were constant or overflowed, and are left out."

@@ -74,7 +74,7 @@ def plot_threshold(fit: Any, ml: "MLFit | bool" = True) -> "Figure":
     delays, names = _delays_shown(fit, baseline, profile), wording.threshold_names(design)
     figure = canvas.new_figure(3.5 + 3.5 * min(len(names), 3), 1.2 + 2 * len(delays))
     axes = figure.subplots(len(delays), len(names), sharex="col", sharey="col", squeeze=False)
-    drawn, legend = fit.parameters.all_thresholds(design), {}
+    drawn, legend = fit.parameters.all_thresholds(design), dict[str, Any]()
     for j, (name, label) in enumerate(zip(names, threshold_labels(design), strict=True)):
         own = (
             profile if profile is None or "cut" not in profile else profile[profile["cut"] == label]
@@ -94,12 +94,16 @@ def plot_threshold(fit: Any, ml: "MLFit | bool" = True) -> "Figure":
                 over = ax.twinx() if bayesian else ax
                 _profile(over, own[own["delay"] == delay], limits)
             ax.set_xlim(limits)
+            ax.locator_params(axis="x", nbins=5, integer=True)
+            ax.ticklabel_format(axis="x", useOffset=False)
             for part in (ax, over):
                 legend |= {
                     text: handle
                     for handle, text in zip(*part.get_legend_handles_labels(), strict=True)
                 }
-    figure.legend(legend.values(), legend, loc="outside upper center", ncols=2, frameon=False)
+    figure.legend(
+        list(legend.values()), list(legend), loc="outside upper center", ncols=2, frameon=False
+    )
     return figure
 
 
@@ -125,7 +129,8 @@ def _limits(
     distinct = np.unique(sorted_tau[0])
     ends = np.searchsorted(distinct, [values.min(), values.max()]) + np.array([-2, 2])
     low, high = distinct[np.clip(ends, 0, len(distinct) - 1)]
-    return low - 0.03 * (high - low), high + 0.03 * (high - low)
+    margin = max(0.03 * (high - low), 0.6 * np.array_equal(distinct, np.round(distinct)))
+    return low - margin, high + margin
 
 
 def _edges(values: Array, limits: tuple[float, float]) -> Array:

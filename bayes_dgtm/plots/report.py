@@ -102,7 +102,7 @@ class _Writer:
     def sections(self) -> dict[str, Callable[[], Parts]]:
         wanted = {
             "Model": (self.model, True),
-            "Rule": (self.rule, self.fit.model.design.splits.cuts > 0),
+            "Regimes": (self.rule, self.fit.model.design.splits.cuts > 0),
             "Estimates": (self.estimates, True),
             "Convergence": (self.convergence, self.bayesian),
             "Checks": (self.checks, True),
@@ -141,7 +141,7 @@ class _Writer:
             section = Section(
                 title,
                 lines * (self.fit.model.design.splits.cuts > 0),
-                self.fit.versus_ml(self.ml, self.prob),
+                self.fit.versus_ml(self.ml, self.prob).drop(columns="sd", level=1),
             )
         yield from _section(section)
         yield _image(self.fit.plot_coefficients(self.prob, self.ml), "The coefficients.")

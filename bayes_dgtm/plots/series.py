@@ -48,7 +48,10 @@ def plot_regimes(fit: Any, submodel: str = "mean", *, ax: "Axes | None" = None) 
         label = f"regime {regime + 1} ({np.count_nonzero(regimes == regime):,} rows)"
         ax.plot(times[own], y[own], color=colour, label=label, **style)
     if unsure.any():
-        ring = style | {"markeredgewidth": 0.6, "markersize": 1.7 * style["markersize"]}
+        ring: dict[str, Any] = style | {
+            "markeredgewidth": 0.6,
+            "markersize": 1.7 * style["markersize"],
+        }
         ax.plot(times[unsure], y[unsure], color="0.2", fillstyle="none", label="uncertain", **ring)
     ax.set_ylabel(model.sample.response.name, **LITERAL)
     title = None
@@ -127,6 +130,11 @@ def _band(ax: "Axes", curves: list[Array], name: str, prob: float, draws: int) -
         linewidth=1.2 if len(times) < 400 else 0.6,
         label=f"fitted {name}",
     )
+    # A row between two gaps has no neighbour to draw a line to.
+    absent = np.isnan(np.r_[np.nan, median, np.nan])
+    alone = absent[:-2] & absent[2:]
+    ax.plot(times[alone], median[alone], "_", color="C0")
     if draws > 1:
+        ax.vlines(times[alone], lower[alone], upper[alone], color="C0", alpha=0.3, linewidth=3)
         label = f"{100 * prob:g}% interval"
         ax.fill_between(times, lower, upper, color="C0", alpha=0.3, linewidth=0, label=label)

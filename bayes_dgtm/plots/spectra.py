@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_PERIOD_TICKS = (2, 5, 20, 50, 200, 500)
 _AXES = {"frequency": "frequency (cycles per step)", "period": "period (steps)"}
 
 
@@ -66,6 +67,9 @@ def plot_predictive_spectrum(
     )
     ax.set(xlabel=_AXES[axis], xscale="log" if axis == "period" else "linear", yscale="log")
     ax.set_ylabel(f"spectral density of {spectrum.attrs['series']}", **canvas.LITERAL)
+    if axis == "period":
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if round(x) in _PERIOD_TICKS else "")
     ax.margins(x=0)
     canvas.legend_above(ax)
     return ax

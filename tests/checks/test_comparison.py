@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+import bayes_dgtm as dg
+
+
+def test_a_transformed_response_scores_as_its_family(lynx, quick):
+    model = lynx.model.replace(formula="lynx ~ lag(log10(lynx), [1, 2])", family="lognormal")
+    table = dg.compare({"log10": lynx, "lognormal": quick(model, 500)})
+    jacobian = -np.log(dg.load_data("lynx")["lynx"][2:] * np.log(10)).sum()
+    assert table.loc["log10", "elpd"] == pytest.approx(lynx.loo().elpd + jacobian)
+    assert table["elpd_diff"].min() > -1  # one model written twice; the Jacobian alone is -838
+    assert table.attrs == {"criterion": "loo", "rows": 112, "scale": "lynx"}
+
+
+@pytest.mark.filterwarnings("ignore::bayes_dgtm.ConvergenceWarning")
+@pytest.mark.parametrize("criterion", ["loo", "lfo"])
+def test_shifted_rows_of_equal_count_are_aligned(lynx, quick, criterion):
+    model = lynx.model.replace(regimes=1)
+    early, late = (quick(model.replace(subset=t)) for t in (model.time[:-3], model.time[3:]))
+    options = {"min_observations": 96} if criterion == "lfo" else {}
+    with pytest.warns(dg.DGTMWarning, match="106 that they share"):
+        table = dg.compare({"early": early, "late": late}, criterion, **options)
+    own = late.loo().elpd_i[:-3] if criterion == "loo" else late.lfo(96).elpd_i[:-3]
+    assert table.loc["late", "elpd"] == pytest.approx(float(own.sum()))
+    assert table.attrs["rows"] == len(own)
+    assert table["dse"].max() < 1
+
+
+@pytest.mark.parametrize(("jump", "gains"), [(1.0, True), (0.0, False)])
+def test_a_threshold_gains_only_where_there_is_one(two_regimes, quick, jump, gains):
+    model = dg.DGTM("y ~ x", two_regimes(jump=jump), threshold="tau", delay=[0, 1])
+    fits = {"two": quick(model), "one": quick(model.replace(regimes=1))}
+    row = dg.compare(fits, reference="one").loc["two"]
+    assert (row["elpd_diff"] > max(2 * row["dse"], 4)) == gains
+
+
+def test_a_density_is_never_compared_with_a_probability(two_regimes, quick):
+    model = dg.DGTM("y ~ x", two_regimes("poisson", 60), regimes=1)
+    families = {"normal": "gaussian", "counts": "poisson", "zeros": dg.Tweedie(1.5)}
+    fits = {name: quick(model.replace(family=family), 30) for name, family in families.items()}
+    for left_out in fits:
+        with pytest.raises(dg.ModelError, match="probability where the other gives a density"):
+            dg.compare({name: fit for name, fit in fits.items() if name != left_out})
+
+
+def test_refusals(lynx, quick):
+    data, model = dg.load_data("lynx"), lynx.model.replace(regimes=1)
+    with pytest.raises(dg.ModelError, match="two or more"):
+        dg.compare({"a": lynx})
+    with pytest.raises(dg.ModelError, match="Bayesian"):
+        dg.compare({"a": lynx, "b": model.fit_ml()})
+    with pytest.raises(dg.DataError, match="different data: at 1823"):
+        dg.compare({"a": lynx, "b": quick(model.replace(data=data * 2), 30)})
+    with pytest.raises(dg.DataError, match="no rows in common"):
+        dg.compare({"a": lynx, "b": quick(model.replace(data=data.reset_index(drop=True)), 30)})
+
+
+def test_the_papers_design_prefers_its_own_model(quick):
+    model = dg.paper_design(400, 0).model()
+    constant = model.replace(dispersion="~ 1", shared={"dispersion": ["Intercept"]})
+    models = {"DGTM": model, "GTM": constant, "one regime": model.replace(regimes=1)}
+    table = dg.compare({name: quick(one) for name, one in models.items()})
+    assert table.index.tolist() == list(models)
+    assert (table["elpd_diff"] < -2 * table["dse"])[1:].all()
