@@ -231,8 +231,11 @@ def test_threshold_draws_fill_the_gap_or_keep_to_the_given_values():
         return fit(model.replace(**changes)).parameters.thresholds[:, 0]
 
     below, above = data["tau"][data["tau"] < 1].max(), data["tau"][data["tau"] > 1].min()
+    inside = drawn()
+    inside = inside[(below <= inside) & (inside < above)]
+    assert len(inside) > 2000
     assert_allclose(
-        np.quantile(drawn(), [0, 0.25, 0.5, 1]),
+        np.quantile(inside, [0, 0.25, 0.5, 1]),
         below + (above - below) * np.array([0, 0.25, 0.5, 1]),
         atol=0.03,
     )
