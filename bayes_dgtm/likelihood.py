@@ -131,9 +131,11 @@ def expected_information(design: Design, eta: Array, zeta: Array) -> tuple[Array
     """Return each row's expected information for η and for log φ."""
     family, link = design.family, design.link
     *_, for_eta, _, for_zeta = row_terms(family, link, design.y, design.size, eta, zeta, EXPECTED)
+    with np.errstate(all="ignore"):  # an estimate on a boundary can be far beyond any real value
+        mu, phi = np.clip(link.inverse(eta), 1e-30, 1e30), np.exp(np.clip(zeta, -70, 70))
     for start in range(0, len(eta), 2000):
         rows = slice(start, start + 2000)
-        rule = family.quadrature(link.inverse(eta[rows]), np.exp(zeta[rows]))
+        rule = family.quadrature(mu[rows], phi[rows])
         if rule is None:
             break
         points, widths = rule

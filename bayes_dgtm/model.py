@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 MAX_STORED = 100_000_000
 # When draws are too dependent, sampling starts again with this many times the moves between them.
-_EFFORTS = (1, 4, 16)
+_EFFORTS = (1, 2, 8)
 _MAX_RETRY_ROWS = 200_000
 
 

@@ -74,7 +74,7 @@ class ThresholdStep(BlockedStep):
             values = constrain(block.free, lower, upper) @ to_reported
             values = np.where(np.isfinite(lower) | np.isfinite(upper), block.free, values)
             columns = [np.ascontiguousarray(values[:, k]) for k in self.positions.values()]
-            for stats, *row in zip(block.stats.tolist(), *columns, strict=True):
+            for stats, *row in zip(block.stats[:, : len(STATS)].tolist(), *columns, strict=True):
                 yield (
                     dict(zip(self.positions, row, strict=True)),
                     [dict(zip(STATS, stats, strict=True))],

@@ -15,12 +15,13 @@ from bayes_dgtm.inference.problem import build_problem
 from bayes_dgtm.inference.proposal import build_proposal
 from bayes_dgtm.inference.scan import Scanner
 from bayes_dgtm.kernels.moves import advance
-from bayes_dgtm.kernels.structures import Array, PriorArrays, Problem, Proposal, Tracks
+from bayes_dgtm.kernels.structures import Array, Moves, PriorArrays, Problem, Proposal, Tracks
 from bayes_dgtm.priors.joint import JointPrior
 
 _BLOCK_WORK = 2_000_000  # rows × steps between returns to Python, for progress and Ctrl-C
 _REDRAW_EVERY = 16
-_MAX_STEPS, _MAX_JUMPS = 16, 6
+_MAX_STEPS, _MAX_JUMPS = 12, 6
+_FAR_OUT = 4.5  # standard deviations; draws out here show a tail that the normal misses
 
 
 class Block(NamedTuple):
@@ -28,7 +29,7 @@ class Block(NamedTuple):
 
     free: Array  # (draw, coefficient) centred, and on the unconstrained scale
     splits: Array
-    stats: Array  # (draw, 3) as `advance` returns them
+    stats: Array  # (draw, 4) as `advance` returns them
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,39 +60,31 @@ class Sampler:
     def run(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
         """Yield ``tune`` draws, during which the moves adapt, and then ``draws`` more."""
         free, split = self._starting_point(rng)
-        movable = len(split) > 1
-        rows, awkward = self.tracks.order.shape[1], self.effort > 1 or len(self.prior.addresses) > 0
+        awkward = self.effort > 1 or len(self.prior.addresses) > 0
+        rows = self.tracks.order.shape[1]
         # Short series have the least normal posteriors, and their steps cost next to nothing.
-        fewest = (3 if rows < 300 else 2 if rows < 2000 else 1) * (2 if awkward else 1)
-        rejections, fine_share = (0.03 if rows < 500 else 0.07), (0.2 if awkward else 0.07)
-        steps, jumps, redraw_every, sweeps = fewest + 1, 2 * movable, 4, 1
-
-        def blocks(count: int) -> Iterator[Block]:
-            work = rows * sweeps * (steps + jumps)
-            length = _REDRAW_EVERY * max(1, _BLOCK_WORK // (work * _REDRAW_EVERY))
-            for done in range(0, count, length):
-                yield Block(*advance(
-                    self.problem, self.prior, self.tracks, self.proposal, rng, free, split,
-                    min(length, count - done), sweeps, jumps, steps, fine_share, redraw_every,
-                ))  # fmt: skip
-
+        fewest = (3 if rows < 300 else 2 if rows < 2000 else 1) + awkward
+        rejections = 0.03 if rows < 500 else 0.07
+        moves = Moves(1, 2 * (len(split) > 1), fewest + 1, 0.12 if awkward else 0.07, 0.0, 4)
+        far_out = 0
         for count in (tune // 4, tune // 4, tune - 2 * (tune // 4)):
-            rates = np.zeros(2)
-            for block in blocks(count):
-                rates += block.stats[:, 1:].sum(axis=0) / count
+            blocks = []
+            for block in self._advance(rng, free, split, count, moves):
+                blocks.append(block.stats)
                 yield block
             if count >= 10:
-                # Rejections fall with the square of the number of steps.
-                wanted = round(steps * math.sqrt(max(1 - rates[0], 0.0) / rejections) + 0.2)
-                steps = int(np.clip(wanted, max(steps // 2, fewest), _MAX_STEPS))
-                # Enough jumps that most draws leave the split of the one before.
-                stays = np.clip(1 - rates[1], 0.01, 0.99)
-                jumps = (
-                    min(math.ceil(math.log(2 * rejections) / math.log(stays)), _MAX_JUMPS) * movable
-                )
-                redraw_every = _REDRAW_EVERY if rates[1] > 0.7 else 4 if rates[1] > 0.3 else 1
-        sweeps = self.effort
-        yield from blocks(draws)
+                stats = np.concatenate(blocks)
+                far_out += int((stats[:, 3] > _FAR_OUT).sum())
+                moves = _retuned(moves, *stats[:, 1:3].mean(axis=0), fewest, rejections)
+                moves = moves._replace(long_share=0.3 if awkward or far_out > 1 else 0.0)
+        yield from self._advance(rng, free, split, draws, moves._replace(sweeps=self.effort))
+
+    def _advance(self, rng: np.random.Generator, free: Array, split: Array, count: int, moves: Moves) -> Iterator[Block]:
+        work = self.tracks.order.shape[1] * moves.sweeps * (moves.steps + moves.jumps) * (1 + 5 * moves.long_share)
+        length = _REDRAW_EVERY * max(1, int(_BLOCK_WORK / (work * _REDRAW_EVERY)))
+        target = self.problem, self.prior, self.tracks, self.proposal
+        for done in range(0, count, length):
+            yield Block(*advance(*target, rng, free, split, min(length, count - done), moves))
 
     def _starting_point(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """Start in the best box of a random track, so that R-hat can see chains that fail to meet."""
@@ -102,26 +95,25 @@ class Sampler:
                 proposal.mode[box].copy(),
                 np.array([proposal.track[box], *proposal.anchor[box]]),
             )
-            *_, stats = advance(
-                self.problem,
-                self.prior,
-                self.tracks,
-                proposal,
-                rng,
-                free,
-                split,
-                1,
-                1,
-                0,
-                4,
-                0.0,
-                2,
-            )
-            if np.isfinite(stats[0, 0]):
+            (first,) = self._advance(rng, free, split, 1, Moves(1, 0, 4, 0.0, 0.0, 2))
+            if np.isfinite(first.stats[0, 0]):
                 return free, split
         raise ModelError(
             "No coefficients were found that both the priors and the link allow. Widen the priors' bounds."
         )
+
+
+def _retuned(moves: Moves, glides: float, jumps: float, fewest: int, rejections: float) -> Moves:
+    """Adapt the moves to the acceptance rates of their glides and jumps."""
+    # Rejections fall with the square of the number of steps.
+    steps = round(moves.steps * math.sqrt(max(1 - glides, 0.0) / rejections) + 0.2)
+    # Enough jumps that most draws leave the split of the one before.
+    tries = math.ceil(math.log(2 * rejections) / math.log(min(max(1 - jumps, 0.01), 0.99)))
+    return moves._replace(
+        steps=min(max(steps, moves.steps // 2, fewest), _MAX_STEPS),
+        jumps=min(tries, _MAX_JUMPS) if moves.jumps else 0,
+        redraw_every=_REDRAW_EVERY if jumps > 0.7 else 4 if jumps > 0.3 else 1,
+    )
 
 
 def unconstrain(values: Array, lower: Array, upper: Array) -> Array:

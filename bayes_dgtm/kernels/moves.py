@@ -13,7 +13,7 @@ from bayes_dgtm.jit import kernel, routine
 from bayes_dgtm.kernels.linalg import copy
 from bayes_dgtm.kernels.prior import PRIOR_ROWS, SCORES, SLOPE, VALUES, log_prior
 from bayes_dgtm.kernels.rows import GRADIENT, WORKSPACE, accumulate, dot, state_log_densities
-from bayes_dgtm.kernels.structures import Array, PriorArrays, Problem, Proposal, Tracks
+from bayes_dgtm.kernels.structures import Array, Moves, PriorArrays, Problem, Proposal, Tracks
 from bayes_dgtm.kernels.sums import draw_split, scratch_space
 
 _MAX_SHIFT = 4.0  # standard deviations; a quadratic is not to be trusted further
@@ -128,16 +128,17 @@ def _rotate(z: Array, momentum: Array, angle: float) -> None:
 def advance(
     problem: Problem, prior: PriorArrays, tracks: Tracks, proposal: Proposal,
     rng: np.random.Generator, free: Array, split: Array,
-    draws: int, sweeps: int, jumps: int, steps: int, fine_share: float, redraw_every: int,
+    draws: int, moves: Moves,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """Advance ``free`` and ``split`` in place, by ``sweeps`` rounds of moves for each draw.
 
-    Returns the free coefficients and the split of each draw, and its log posterior with the
-    mean acceptance probabilities of its glides and of its jumps.
+    Returns the free coefficients and the split of each draw, and its log posterior, the mean
+    acceptance probabilities of its glides and of its jumps, and its largest z.
     """
+    sweeps, jumps, steps, fine_share, long_share, redraw_every = moves
     size, segments, rows = len(free), len(split), tracks.order.shape[1]
     kept, splits = np.empty((draws, size)), np.empty((draws, segments), np.int64)
-    stats = np.zeros((draws, 3))
+    stats = np.zeros((draws, 4))
     z, centre, new_z, new_centre = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     trial, momentum, gradient, force = (
         np.empty(size),
@@ -213,10 +214,12 @@ def advance(
                 copy(trial, free)
                 copy(new_gradient, gradient)
 
-        # A quarter turn makes z independent. Now and then finer steps free a chain from a tail.
+        # A quarter turn makes z independent.
         luck = rng.random()
         count = steps * (1 if luck > fine_share else 3 if luck > fine_share**2 else 12)
         angle = 0.5 * math.pi * (0.92 + 0.16 * rng.random()) / count
+        if rng.random() < long_share:
+            count *= 3 + 2 * int(4 * rng.random())
         kick = math.tan(0.5 * angle)  # makes a constant force, as from a misplaced centre, exact
         root, reached = proposal.root[box], current
         for k in range(size):
@@ -244,4 +247,6 @@ def advance(
         for j in range(segments):
             splits[draw, j] = split[j]
         stats[draw, 0] = current
+        for k in range(size):
+            stats[draw, 3] = max(stats[draw, 3], abs(z[k]))
     return kept, splits, stats

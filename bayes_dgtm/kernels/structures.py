@@ -66,6 +66,17 @@ class PriorArrays(NamedTuple):
     upper: Array
 
 
+class Moves(NamedTuple):
+    """How a chain moves between two kept draws."""
+
+    sweeps: int  # rounds of jumps and one glide
+    jumps: int
+    steps: int  # of a glide through a quarter turn
+    fine_share: float  # of glides with smaller steps, which free a chain from a steep tail
+    long_share: float  # of glides through several turns, which cross a flat one
+    redraw_every: int  # sweeps
+
+
 class Proposal(NamedTuple):
     """Boxes that partition the splits, each with a normal approximation of the coefficients."""
 
