@@ -13,7 +13,11 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from arviz_stats.ecdf_utils import compute_ecdf, get_pointwise_confidence_band, simulate_confidence_bands
+from arviz_stats.ecdf_utils import (
+    compute_ecdf,
+    get_pointwise_confidence_band,
+    simulate_confidence_bands,
+)
 from scipy import stats
 
 import bayes_dgtm as dg
@@ -93,7 +97,10 @@ def ranks(case, seed):
     data, beta, gamma, delay, thresholds = simulate(case, rng)
     terms = {"mean": ("Intercept", "x"), "dispersion": ("Intercept", case.slope)}
     priors = {
-        name: {term: dg.Prior("Normal", mu=mu, sigma=sd) for term, (mu, sd) in zip(terms[name], PRIORS[name], strict=True)}
+        name: {
+            term: dg.Prior("Normal", mu=mu, sigma=sd)
+            for term, (mu, sd) in zip(terms[name], PRIORS[name], strict=True)
+        }
         for name in PRIORS
     }
     model = dg.DGTM(
@@ -116,16 +123,26 @@ def ranks(case, seed):
     values = {"delay": delay, "log likelihood": density.sum(axis=1)}
     values |= {f"threshold {j + 1}": column for j, column in enumerate(thresholds.T)}
     for label in model.design.coefficients:
-        regime, term = 0 if label.regime == "shared" else label.regime - 1, terms[label.submodel].index(label.term)
+        regime, term = (
+            0 if label.regime == "shared" else label.regime - 1,
+            terms[label.submodel].index(label.term),
+        )
         values[str(label)] = (beta if label.submodel == "mean" else gamma)[:, regime, term]
-    return {name: ((v < v[0]).sum() + rng.random() * (v == v[0]).sum()) / len(v) for name, v in values.items()}
+    return {
+        name: ((v < v[0]).sum() + rng.random() * (v == v[0]).sum()) / len(v)
+        for name, v in values.items()
+    }
 
 
 def calibrate(case, seeds, n_jobs=1, progressbar=False):
     """Return, by quantity, whether the ranks' ECDF stays in ArviZ's band, and a p-value."""
-    table = pd.DataFrame(run_tasks(partial(ranks, case), seeds, n_jobs=n_jobs, progressbar=progressbar))
+    table = pd.DataFrame(
+        run_tasks(partial(ranks, case), seeds, n_jobs=n_jobs, progressbar=progressbar)
+    )
     points, level = np.arange(1, 50) / 50, 1 - (1 - LEVEL) / table.shape[1]
-    pointwise = simulate_confidence_bands(len(table), 1, points, level, 5000, np.random.default_rng(0))
+    pointwise = simulate_confidence_bands(
+        len(table), 1, points, level, 5000, np.random.default_rng(0)
+    )
     lower, upper = get_pointwise_confidence_band(pointwise, len(table), points)
     ecdfs = {name: compute_ecdf(table[name].to_numpy(), points) for name in table}
     return pd.DataFrame({

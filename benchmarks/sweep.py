@@ -39,7 +39,13 @@ def make_problem(seed):
     tau = np.round(tau) if "tied threshold" in quirks else tau
     sign = np.where(np.roll(tau, 1) > 0.3, -1, 1) * ("no threshold" not in quirks)
     eta = 0.7 + 0.4 * sign + (0.4 + 0.2 * sign) * x
-    zeta = -1.5 + 0.5 * sign + 0.3 * z - 9 * ("tiny dispersion" in quirks) + 4 * ("huge dispersion" in quirks)
+    zeta = (
+        -1.5
+        + 0.5 * sign
+        + 0.3 * z
+        - 9 * ("tiny dispersion" in quirks)
+        + 4 * ("huge dispersion" in quirks)
+    )
     size = np.full(rows, float(rng.choice([1, 5, 200])) if family.has_trials else family.constant)
     y = family.draw(rng, size, family.links[family.default_link].inverse(eta), np.exp(zeta))
     if "outliers" in quirks and not family.has_trials:
@@ -47,17 +53,35 @@ def make_problem(seed):
     if not family.support.discrete:
         y = y * 1e-9 ** ("tiny scale" in quirks) * 1e9 ** ("huge scale" in quirks)
     y = np.maximum(y, 1e-300) if family.support.open else y
-    data = pd.DataFrame({"y": y, "x": x + 1e6 * ("far origin" in quirks), "tau": tau, "z": z, "n": size})
+    data = pd.DataFrame(
+        {"y": y, "x": x + 1e6 * ("far origin" in quirks), "tau": tau, "z": z, "n": size}
+    )
     data["w"] = x + 1e-3 * other
     data["g"] = rng.choice(["a", "b", "c"], rows, p=[0.6, 0.36, 0.04])
     if "gaps" in quirks:
         data.loc[rng.random(rows) < 0.08, "y"] = np.nan
         data = data[rng.random(rows) > 0.05]
 
-    past = "log(y)" if family.support.open else "y" if family.default_link == "identity" else "log1p(y)"
-    extra = {"near collinear": "w", "rare category": "g", "no intercept": "0", "near unit root": f"lag({past}, 1)"}
+    past = (
+        "log(y)"
+        if family.support.open
+        else "y"
+        if family.default_link == "identity"
+        else "log1p(y)"
+    )
+    extra = {
+        "near collinear": "w",
+        "rare category": "g",
+        "no intercept": "0",
+        "near unit root": f"lag({past}, 1)",
+    }
     terms = ["x", *(term for quirk, term in extra.items() if quirk in quirks)]
-    arguments = {"formula": "y ~ " + " + ".join(terms), "data": data, "family": name, "delay": [1, 2, 3]}
+    arguments = {
+        "formula": "y ~ " + " + ".join(terms),
+        "data": data,
+        "family": name,
+        "delay": [1, 2, 3],
+    }
     arguments["threshold"] = "y" if "self exciting" in quirks else "tau"
     arguments["regimes"] = 3 if "three regimes" in quirks else 2
     if family.has_trials:
@@ -65,9 +89,15 @@ def make_problem(seed):
     if "other link" in quirks:
         arguments["link"] = str(rng.choice(list(family.links)[1:]))
     if "shared" in quirks:
-        arguments["shared"] = {"mean": ["x"]} | {"dispersion": ["Intercept"]} if family.has_dispersion else {"mean": ["x"]}
+        arguments["shared"] = (
+            {"mean": ["x"]} | {"dispersion": ["Intercept"]}
+            if family.has_dispersion
+            else {"mean": ["x"]}
+        )
     if family.has_dispersion:
-        arguments["dispersion"] = "~ z + eta" if "eta" in quirks else str(rng.choice(["~ 1", "~ z"]))
+        arguments["dispersion"] = (
+            "~ z + eta" if "eta" in quirks else str(rng.choice(["~ 1", "~ z"]))
+        )
         if "own threshold" in quirks and arguments["regimes"] == 2:
             arguments["dispersion_threshold"] = "own"
     return arguments, sorted(quirks)
@@ -95,7 +125,13 @@ def ending(estimate):
 
 def run(seed):
     arguments, quirks = make_problem(seed)
-    label = {"seed": seed, "family": arguments["family"], "link": arguments.get("link", ""), "rows": len(arguments["data"]), "quirks": ", ".join(quirks)}
+    label = {
+        "seed": seed,
+        "family": arguments["family"],
+        "link": arguments.get("link", ""),
+        "rows": len(arguments["data"]),
+        "quirks": ", ".join(quirks),
+    }
     methods = {
         "Bayesian": lambda: dg.DGTM(**arguments).fit(cores=1, random_seed=seed, progressbar=False),
         "ML": lambda: dg.DGTM(**arguments).fit_ml(),
@@ -104,7 +140,15 @@ def run(seed):
     for method, estimate in methods.items():
         start = time.process_time()
         outcome, message = ending(estimate)
-        results.append(label | {"method": method, "outcome": outcome, "message": message, "seconds": time.process_time() - start})
+        results.append(
+            label
+            | {
+                "method": method,
+                "outcome": outcome,
+                "message": message,
+                "seconds": time.process_time() - start,
+            }
+        )
     return results
 
 
@@ -119,8 +163,19 @@ if __name__ == "__main__":
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
-    table = sweep(range(options.first, options.first + options.problems), options.jobs, progressbar=True)
+    table = sweep(
+        range(options.first, options.first + options.problems), options.jobs, progressbar=True
+    )
     for row in table[(table["outcome"] != "fitted") | (table["seconds"] > 8)].itertuples():
-        print(row.seed, row.method, row.family, row.link, row.rows, f"[{row.quirks}] {row.seconds:.1f} s", row.outcome, row.message)
+        print(
+            row.seed,
+            row.method,
+            row.family,
+            row.link,
+            row.rows,
+            f"[{row.quirks}] {row.seconds:.1f} s",
+            row.outcome,
+            row.message,
+        )
     print(pd.crosstab(table["method"], table["outcome"]))
     print(table.groupby("method")["seconds"].describe(percentiles=[0.5, 0.95]).round(2))

@@ -28,23 +28,28 @@ def build(model):
     admissible = np.flatnonzero(np.isfinite(weight))
     with pm.Model() as built:
         values = location + scale * pm.Normal("standard", shape=len(scale))
-        beta, gamma = values[: 2 * x.shape[1]].reshape((2, -1)), values[2 * x.shape[1] :].reshape((2, -1))
+        beta, gamma = (
+            values[: 2 * x.shape[1]].reshape((2, -1)),
+            values[2 * x.shape[1] :].reshape((2, -1)),
+        )
         eta = beta @ x.T
         zeta = gamma[:, :1] if z.shape[1] == 1 else gamma[:, : z.shape[1]] @ z.T
         if dispersion.has_eta:
             zeta = zeta + gamma[:, -1:] * (eta - centring.eta[0])
         density = log_density(design.family.name, design.y, eta, zeta)
         gains = pt.cumsum((density[0] - density[1])[tracks.order], axis=1).reshape((-1,))
-        pm.Potential("y", density[1].sum() + pm.logsumexp(gains[admissible] + weight.ravel()[admissible]))
+        pm.Potential(
+            "y", density[1].sum() + pm.logsumexp(gains[admissible] + weight.ravel()[admissible])
+        )
     return built, location, scale
 
 
-def sample(model, start, seed, **options):
+def sample(model, start, seed, draws=1000, **options):
     """Return reported coefficients by (chain, draw, coefficient), from a start in the right mode."""
     built, location, scale = build(model)
     centring = model.prior.centring
     idata = pm.sample(
-        1000, chains=4, model=built, random_seed=seed, quiet=True, nuts_sampler="nutpie",
+        draws, chains=4, model=built, random_seed=seed, quiet=True, nuts_sampler="nutpie",
         initvals={"standard": (centring.to_centred @ start - location) / scale},
         compile_kwargs={"jitter_rvs": set()}, compute_convergence_checks=False, **options,
     )  # fmt: skip

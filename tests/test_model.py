@@ -11,7 +11,9 @@ import bayes_dgtm as dg
 from tests import oracle
 
 RNG = np.random.default_rng(0)
-DATA = pd.DataFrame(oracle.threshold_data("gamma", 100, RNG), pd.date_range("2020-01-01", periods=100))
+DATA = pd.DataFrame(
+    oracle.threshold_data("gamma", 100, RNG), pd.date_range("2020-01-01", periods=100)
+)
 NORMAL = dg.Prior("Normal", mu=1, sigma=2)
 
 
@@ -38,7 +40,10 @@ def changed(column, value, row=40):
         ({"formula": "y ~ x + log(y)"}, "among its own terms at lag 0"),
         ({"dispersion": "~ rolling_mean(y, 3)"}, "among its own terms at lag 0"),
         ({"delay": [0, 1]}, "At delay 0 .* the response itself"),
-        ({"formula": "y ~ lag(y, [1, 2])", "data": DATA[:9]}, "at least 10 usable rows.*7 of 9 used"),
+        (
+            {"formula": "y ~ lag(y, [1, 2])", "data": DATA[:9]},
+            "at least 10 usable rows.*7 of 9 used",
+        ),
         ({"data": DATA.assign(y=2.0)}, "2 on every row"),
         ({"data": DATA.assign(y=np.nan)}, "99 with a missing response"),
         ({"delay": range(10**9)}, "from 1 to 400 values"),
@@ -88,7 +93,13 @@ def test_a_missing_value_drops_the_rows_it_lags_into():
     model = dg.DGTM("y ~ lag(y, [1, 2])", changed("y", np.nan).drop(DATA.index[70]))
     assert DATA.index.difference(model.time).equals(DATA.index[[0, 1, 40, 41, 42, 70, 71, 72]])
     rows = model.facts()["Rows"]
-    for part in ("92 of 99 used", "2 at the start", "1 with a missing response", "4 with a missing term", "1 absent"):
+    for part in (
+        "92 of 99 used",
+        "2 at the start",
+        "1 with a missing response",
+        "4 with a missing term",
+        "1 absent",
+    ):
         assert part in rows
 
 
@@ -112,12 +123,16 @@ def test_the_narrowest_prior_wins_and_applies_as_reported():
     assert_allclose(table.loc[("mean", 2, "Intercept"), ["mean", "sd"]], [5, 0.001], rtol=0.05)
 
 
-@pytest.mark.parametrize(("formula", "shared"), [("y ~ 0 + x", None), ("y ~ x", {"mean": ["Intercept"]})])
+@pytest.mark.parametrize(
+    ("formula", "shared"), [("y ~ 0 + x", None), ("y ~ x", {"mean": ["Intercept"]})]
+)
 def test_centring_leaves_the_model_as_it_is(formula, shared):
     data = DATA.assign(x=DATA["x"] + 5)
     shared = (shared or {}) | {"dispersion": ["Intercept"]}
     model = dg.DGTM(formula, data, threshold="tau", delay=0, thresholds=0.5, shared=shared)
-    columns = [data["x"] * (data["tau"] <= 0.5), data["x"] * (data["tau"] > 0.5)] + [np.ones(100)] * ("mean" in shared)
+    columns = [data["x"] * (data["tau"] <= 0.5), data["x"] * (data["tau"] > 0.5)] + [
+        np.ones(100)
+    ] * ("mean" in shared)
     expected = np.linalg.lstsq(np.transpose(columns), data["y"])[0]
     assert_allclose(model.fit_ml().coefficients().loc["mean", "estimate"], expected)
     posterior = model.fit(random_seed=1, progressbar=False).coefficients().loc["mean"]
@@ -127,32 +142,47 @@ def test_centring_leaves_the_model_as_it_is(formula, shared):
 def test_the_summary_prints_the_rule_in_full():
     model = dg.DGTM("log10(lynx) ~ lag(log10(lynx), [1, 2])", dg.load_data("lynx"))
     assert "log10(lynx)[t-2] <= 3.31  (78 rows)" in str(model.fit_ml())
-    assert "diff(log(lynx))[t-1] <= " in str(model.replace(threshold="diff(log(lynx))", delay=1).fit_ml())
+    assert "diff(log(lynx))[t-1] <= " in str(
+        model.replace(threshold="diff(log(lynx))", delay=1).fit_ml()
+    )
 
 
 def test_several_modes_are_shown_and_not_averaged():
     tau = np.linspace(0, 1, 300)
     noise = np.random.default_rng(1).normal(size=150)
     y = 2.0 * ((tau > 0.25) * 1 + (tau > 0.75)) + 0.5 * np.concatenate([noise, -noise[::-1]])
-    fit = dg.DGTM("y ~ 1", {"y": y, "tau": tau}, threshold="tau").fit(random_seed=1, progressbar=False)
+    fit = dg.DGTM("y ~ 1", {"y": y, "tau": tau}, threshold="tau").fit(
+        random_seed=1, progressbar=False
+    )
     modes, summary = fit.threshold_modes(), fit.summary()
     assert_allclose(np.sort(modes["median"]), [0.25, 0.75], atol=0.02)
     assert_allclose(modes["probability"], 0.5, atol=0.04)
     assert "several modes" in str(summary)
     shown = summary.sections[-1].table.loc[("mean", 1, "Intercept")]
     assert shown["sd"] < 0.3 * fit.coefficients().loc[("mean", 1, "Intercept"), "sd"]
-    assert_allclose(fit.regime_probabilities().iloc[[0, 150, -1]], [[1, 0], [0.5, 0.5], [0, 1]], atol=0.04)
+    assert_allclose(
+        fit.regime_probabilities().iloc[[0, 150, -1]], [[1, 0], [0.5, 0.5], [0, 1]], atol=0.04
+    )
 
 
 def test_the_summary_names_coefficients_that_stay_at_their_prior():
     data = DATA.assign(late=np.where(DATA["tau"] > 0.6, DATA["z"], 0))
-    notes = dg.DGTM("y ~ x + late", data, threshold="tau", thresholds=0.5).fit(random_seed=1, progressbar=False).summary().notes
-    assert "The data barely move these coefficients from their prior: late (mean, regime 1)." in notes
+    notes = (
+        dg.DGTM("y ~ x + late", data, threshold="tau", thresholds=0.5)
+        .fit(random_seed=1, progressbar=False)
+        .summary()
+        .notes
+    )
+    assert (
+        "The data barely move these coefficients from their prior: late (mean, regime 1)." in notes
+    )
 
 
 def test_a_clear_threshold_gets_no_notes_and_a_table_beside_the_baseline():
     data = oracle.threshold_data("gaussian", 300, np.random.default_rng(2))
-    fit = dg.DGTM("y ~ x", data, threshold="tau", delay=[1, 2]).fit(random_seed=1, progressbar=False)
+    fit = dg.DGTM("y ~ x", data, threshold="tau", delay=[1, 2]).fit(
+        random_seed=1, progressbar=False
+    )
     assert fit.summary().notes == []
     table = fit.versus_ml()
     assert table.loc["rule"].index.get_level_values("term").tolist() == ["delay", "threshold"]

@@ -3,6 +3,7 @@
 import signal
 import threading
 
+import arviz as az
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -177,6 +178,22 @@ def test_a_seed_gives_the_same_distinct_chains_on_any_number_of_cores():
     assert not np.isin(one.parameters.coefficients, other.parameters.coefficients).any()
     first, *others = one.idata.posterior["beta"].to_numpy()
     assert not np.isin(first, others).any()
+
+
+def test_diagnostics_are_arvizs():
+    found = fit(build("polio"), draws=1001)
+    posterior = found.idata.posterior
+    for column, expected in {
+        "ess_bulk": az.ess(posterior),
+        "ess_tail": az.ess(posterior, method="tail", prob=(0.05, 0.95)),
+        "r_hat": az.rhat(posterior),
+    }.items():
+        assert_allclose(
+            found.coefficients()[column], np.append(expected["beta"], expected["gamma"])
+        )
+    assert found.convergence.table["ess_bulk"]["delay"] == pytest.approx(
+        az.ess(posterior)["delay"].item()
+    )
 
 
 def test_too_few_draws_get_a_warning_with_advice():

@@ -79,8 +79,15 @@ class Sampler:
                 moves = moves._replace(long_share=0.3 if awkward or far_out > 1 else 0.0)
         yield from self._advance(rng, free, split, draws, moves._replace(sweeps=self.effort))
 
-    def _advance(self, rng: np.random.Generator, free: Array, split: Array, count: int, moves: Moves) -> Iterator[Block]:
-        work = self.tracks.order.shape[1] * moves.sweeps * (moves.steps + moves.jumps) * (1 + 5 * moves.long_share)
+    def _advance(
+        self, rng: np.random.Generator, free: Array, split: Array, count: int, moves: Moves
+    ) -> Iterator[Block]:
+        work = (
+            self.tracks.order.shape[1]
+            * moves.sweeps
+            * (moves.steps + moves.jumps)
+            * (1 + 5 * moves.long_share)
+        )
         length = _REDRAW_EVERY * max(1, int(_BLOCK_WORK / (work * _REDRAW_EVERY)))
         target = self.problem, self.prior, self.tracks, self.proposal
         for done in range(0, count, length):

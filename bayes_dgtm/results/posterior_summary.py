@@ -143,15 +143,15 @@ def summarise(fit: "BayesFit", prob: float) -> Summary:
                 "the leading one; coefficients() and forecasts average over all, and given(delay=...) "
                 "shows another delay."
             )
-        notes += _location_notes(design, parameters, splits, modes[0].delay)
+        notes += _location_notes(design, parameters, splits, modes[0])
     notes += _prior_notes(model.prior, parameters.coefficients)
     facts = model.facts() | {"Sampling": fit.convergence.describe()}
     notes += wording.dropped_delays(model.specification, model.sample, design)
     return Summary("Bayesian fit", facts, [*sections, Section(title, table=table)], notes)
 
 
-def _location_notes(design: Design, parameters: Parameters, splits: Array, delay: int) -> list[str]:
-    chosen = splits[parameters.delay == delay]
+def _location_notes(design: Design, parameters: Parameters, splits: Array, mode: Mode) -> list[str]:
+    chosen = splits[parameters.delay == mode.delay]
     positions = design.splits.by_threshold(chosen[:, 0], chosen[:, 1:])
     candidates = np.flatnonzero(
         np.isfinite(design.splits.tracks.cut_weight[chosen[0, 0]]).any(axis=0)
@@ -159,7 +159,7 @@ def _location_notes(design: Design, parameters: Parameters, splits: Array, delay
     spans = np.ptp(np.quantile(positions, [0.05, 0.95], axis=0), axis=0)
     piled, notes = wording.at_trim_limit(design, splits).mean(axis=0), []
     for j, name in enumerate(wording.threshold_names(design)):
-        if _regimes_alike(design, parameters.coefficients, j):
+        if _regimes_alike(design, parameters.coefficients[mode.draws], j):
             notes.append(
                 f"The data do not locate the {name}: the regimes beside it hardly differ. "
                 "Compare with a model of fewer regimes."
