@@ -3,6 +3,7 @@
 import signal
 import threading
 
+import arviz as az
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -179,6 +180,22 @@ def test_a_seed_gives_the_same_distinct_chains_on_any_number_of_cores():
     assert not np.isin(first, others).any()
 
 
+def test_diagnostics_are_arvizs():
+    found = fit(build("polio"), draws=1001)
+    posterior = found.idata.posterior
+    for column, expected in {
+        "ess_bulk": az.ess(posterior),
+        "ess_tail": az.ess(posterior, method="tail", prob=(0.05, 0.95)),
+        "r_hat": az.rhat(posterior),
+    }.items():
+        assert_allclose(
+            found.coefficients()[column], np.append(expected["beta"], expected["gamma"])
+        )
+    assert found.convergence.table["ess_bulk"]["delay"] == pytest.approx(
+        az.ess(posterior)["delay"].item()
+    )
+
+
 def test_too_few_draws_get_a_warning_with_advice():
     with pytest.warns(dg.ConvergenceWarning, match="more `draws`"):
         found = fit(build("lynx"), draws=20)
@@ -231,8 +248,11 @@ def test_threshold_draws_fill_the_gap_or_keep_to_the_given_values():
         return fit(model.replace(**changes)).parameters.thresholds[:, 0]
 
     below, above = data["tau"][data["tau"] < 1].max(), data["tau"][data["tau"] > 1].min()
+    inside = drawn()
+    inside = inside[(below <= inside) & (inside < above)]
+    assert len(inside) > 2000
     assert_allclose(
-        np.quantile(drawn(), [0, 0.25, 0.5, 1]),
+        np.quantile(inside, [0, 0.25, 0.5, 1]),
         below + (above - below) * np.array([0, 0.25, 0.5, 1]),
         atol=0.03,
     )
