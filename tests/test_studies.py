@@ -1,0 +1,31 @@
+"""Small, seeded versions of the studies in docs/validation.md."""
+
+import pytest
+from scipy import stats
+
+from benchmarks import calibration, paper_study, score_test, sweep
+
+
+@pytest.mark.parametrize("name", ["gamma_eta", "self_exciting"])
+def test_ranks_are_uniform(name):
+    assert calibration.calibrate(calibration.CASES[name], range(60))["inside"].all()
+
+
+def test_awkward_problems_end_well():
+    table = sweep.sweep(range(9))
+    assert "FAULT" not in set(table["outcome"])
+    assert (table["outcome"] == "fitted").mean() > 0.8
+
+
+@pytest.mark.parametrize(("method", "rows", "replicates"), [("ML", 400, 40), ("Bayesian", 100, 15)])
+def test_the_papers_design(method, rows, replicates):
+    table, delay_found, converged = paper_study.study(method, rows, replicates)
+    assert delay_found > 0.9
+    assert converged == 1
+    assert table["coverage"].min() >= paper_study.band(replicates, len(table))[0]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma"])
+def test_the_score_test_holds_its_size_and_has_power(family):
+    assert score_test.rejection_rate(family, 0, 100) <= stats.binom.ppf(0.999, 100, 0.05) / 100
+    assert score_test.rejection_rate(family, 0.5, 10) == 1
