@@ -165,9 +165,9 @@ def _null(model: "DGTM") -> "DGTM":
 
 
 def _same(first: Terms, second: Terms) -> bool:
-    offsets = (0.0 if terms.offset is None else terms.offset for terms in (first, second))
+    one, other = (0.0 if terms.offset is None else terms.offset for terms in (first, second))
     same_terms = set(first.names) == set(second.names) and first.has_eta == second.has_eta
-    return same_terms and np.allclose(*offsets, equal_nan=True)  # type: ignore[arg-type]
+    return same_terms and np.allclose(one, other, equal_nan=True)
 
 
 def _statistic(design: Design, null: Design) -> tuple[float, Maximum]:

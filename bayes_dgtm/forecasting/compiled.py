@@ -71,6 +71,7 @@ def recurse_plain(
     family, paths = process.family, allocate(len(parameters), len(rows))
     start = rows[0] - process.lags(parameters.delay)[own].max()
     observed = response.at(source, np.arange(start, rows[-1] + 1))
+    observed = np.broadcast_to(observed, (len(parameters), observed.shape[-1]))
     link = CONVERSIONS[family.default_link][process.link.name], process.link.power
     lagged, limits, kind = np.array(features, int).reshape(-1, 2), _range(process), type(family)
     run = _compiled(kind)  # type: ignore[arg-type]
@@ -83,7 +84,9 @@ def recurse_plain(
         )
         weights = _weights(process, coefficients, evaluated, spellings, features)
         rule = switch[0], switch[1] + int(delay), np.array(tau), cuts
-        drawn = run(rng, observed.copy(), rows - start, sizes, link, limits, lagged, weights, rule)
+        drawn = run(
+            rng, observed[path].copy(), rows - start, sizes, link, limits, lagged, weights, rule
+        )
         for stored, part in zip((paths.values, *paths.conditional), drawn, strict=True):
             stored[path] = part
     return replace(paths, column=response.invert(paths.values, source, rows))

@@ -51,7 +51,11 @@ def plot_forecast(
     ax = _axes(ax)
     for k, p in enumerate(probs):
         table = forecast.summary(p).clip(-_DRAWABLE, _DRAWABLE)
-        style = {"color": "C0", "alpha": 0.15 + 0.3 * k / len(probs), "label": f"{100 * p:g}%"}
+        style: dict[str, Any] = {
+            "color": "C0",
+            "alpha": 0.15 + 0.3 * k / len(probs),
+            "label": f"{100 * p:g}%",
+        }
         if len(at) == 1:
             ax.vlines(at, table["lower"], table["upper"], linewidth=8, **style)
         else:

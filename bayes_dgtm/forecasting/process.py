@@ -123,10 +123,8 @@ class Evaluator:
             for j, (terms, coefficients) in enumerate(equations):
                 matrix, offset = evaluated[terms]
                 slopes = coefficients[:, : len(terms.names)]
-                if matrix.ndim == 2:
-                    value = slopes @ matrix.T
-                else:
-                    value = np.einsum("prk,pk->pr", matrix, slopes)
+                common = matrix.ndim == 2
+                value = slopes @ matrix.T if common else np.einsum("prk,pk->pr", matrix, slopes)
                 if offset is not None:
                     value += offset
                 if terms.has_eta:
