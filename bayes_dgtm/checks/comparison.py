@@ -89,7 +89,10 @@ def compare(
     for name, fit in fits.items():
         rows, jacobian = shared[name][first:], jacobians[name][first:]
         if criterion == "loo":
-            result = fit.loo(max_refits=max_refits, random_seed=random_seed)
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                result = fit.loo(max_refits=max_refits, random_seed=random_seed)
+            for warning in caught:
+                warnings.warn(f"{name!r}: {warning.message}", warning.category, stacklevel=2)
             results[name] = _restricted(result, "p_loo_i", rows, jacobian)
         else:
             ahead = replace(fit.lfo(int(rows[0]), random_seed=random_seed), min_observations=first)

@@ -63,3 +63,11 @@ def test_the_papers_design_prefers_its_own_model(quick):
     table = dg.compare({name: quick(one) for name, one in models.items()})
     assert table.index.tolist() == list(models)
     assert (table["elpd_diff"] < -2 * table["dse"])[1:].all()
+
+
+def test_a_warning_about_loo_names_its_model(lynx, quick):
+    data = dg.load_data("lynx").astype(float)
+    data.iloc[60] = 1e12
+    wild = quick(lynx.model.replace(data=data, regimes=1), 500)
+    with pytest.warns(dg.DGTMWarning, match="'(first|second)': LOO is unreliable"):
+        dg.compare({"first": wild, "second": wild}, max_refits=0)
