@@ -190,7 +190,7 @@ def _predictors(
     """Return a submodel's predictors, and add its coefficients to ``labels``."""
     unnumbered, nothing = {}, np.zeros(0, int)
     for terms in dict.fromkeys(getattr(sample, submodel)):
-        eta = (ETA,) * terms.has_eta
+        eta = (ETA,) if terms.has_eta else ()
         offset = None if terms.offset is None else terms.offset[sample.rows]
         matrix = np.asfortranarray(terms.matrix[sample.rows])
         unnumbered[terms] = Predictor(

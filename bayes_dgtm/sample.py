@@ -53,7 +53,7 @@ class Sample:
         text = f"{len(self.rows):,} of {int(self.table.present.sum()):,} used"
         reasons = [f"{count:,} {reason}" for reason, count in self.unused.items() if count]
         gaps = int((~self.table.present).sum())
-        reasons += [f"{gaps:,} absent from the time axis, which no lag crosses"] * (gaps > 0)
+        reasons += [f"{gaps:,} absent from the time axis, which no lag crosses"] if gaps > 0 else []
         return f"{text} ({'; '.join(reasons)})" if reasons else text
 
 
@@ -73,7 +73,7 @@ def read_sample(spec: Specification, table: Table, subset: Any = None) -> Sample
     has_dispersion = spec.family.has_dispersion
     dispersion = _terms(spec.sides("dispersion"), table, allow_eta=True) if has_dispersion else ()
     terms = list(dict.fromkeys(mean + dispersion))
-    inputs: list[Any] = terms + [trials] * (trials is not None)
+    inputs: list[Any] = terms + ([trials] if trials is not None else [])
     if any(0 in part.lags.get(response.column, ()) for part in inputs):
         raise ModelError(
             f"The response {response.column!r} is among its own terms at lag 0. "

@@ -198,7 +198,7 @@ def find_splits(
     if not len(kept):
         limited = grids is not None or threshold_range is not None
         raise ModelError(
-            f"No {'given ' * limited}threshold on {name} leaves the regimes "
+            f"No {'given ' if limited else ''}threshold on {name} leaves the regimes "
             f"{' and '.join(map(str, least))} of the {rows:,} rows. It runs from {tau.min():.6g} to "
             f"{tau.max():.6g} with {len(np.unique(tau[0])):,} distinct values, and equal values are "
             "never split. Lower `trim`, use fewer regimes, or choose another threshold."

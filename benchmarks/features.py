@@ -45,7 +45,11 @@ def self_exciting(rows, rng):
 
 def regression(rows, rng, family="gamma", terms=5, delays=4, regimes=2, **arguments):
     """Return a function that builds a model on data with an outside threshold variable."""
-    kind, x, tau = as_family(family), rng.normal(size=(terms - 1, rows + delays)), rng.random(rows + delays)
+    kind, x, tau = (
+        as_family(family),
+        rng.normal(size=(terms - 1, rows + delays)),
+        rng.random(rows + delays),
+    )
     sign = (-1) ** (np.roll(tau, 2) * regimes).astype(int)
     eta = 0.8 + 0.4 * sign + (0.3 + 0.2 * sign) * x[0]
     size = np.full(len(tau), 10.0 if kind.has_trials else kind.constant)
@@ -53,7 +57,16 @@ def regression(rows, rng, family="gamma", terms=5, delays=4, regimes=2, **argume
     data = {"y": y, "tau": tau} | {f"x{k}": column for k, column in enumerate(x)}
     arguments |= {"trials": 10} if kind.has_trials else {}
     formula = "y ~ " + " + ".join(f"x{k}" for k in range(terms - 1))
-    return partial(dg.DGTM, formula, data, family=family, threshold="tau", delay=range(1, delays + 1), regimes=regimes, **arguments)
+    return partial(
+        dg.DGTM,
+        formula,
+        data,
+        family=family,
+        threshold="tau",
+        delay=range(1, delays + 1),
+        regimes=regimes,
+        **arguments,
+    )
 
 
 def drawn(plot):
@@ -81,8 +94,14 @@ def features(data, rng, folder):
     yield "fit_ml", lambda: lambda: build().fit_ml()
     for name, arguments in variants.items():
         variant = cache(partial(regression, rows, rng, **arguments))
-        yield f"fit: {name}", lambda variant=variant: partial(lambda make: make().fit(**QUIET), variant())
-        yield f"fit_ml: {name}", lambda variant=variant: partial(lambda make: make().fit_ml(), variant())
+        yield (
+            f"fit: {name}",
+            lambda variant=variant: partial(lambda make: make().fit(**QUIET), variant()),
+        )
+        yield (
+            f"fit_ml: {name}",
+            lambda variant=variant: partial(lambda make: make().fit_ml(), variant()),
+        )
     yield "dispersion_test", lambda: build().dispersion_test
     yield "linearity_test, 19 replicates", lambda: partial(build().linearity_test, 19, **QUIET)
     yield "select_lags(2)", lambda: partial(build().select_lags, 2)
@@ -95,7 +114,10 @@ def features(data, rng, folder):
         "report": {"path": folder / "report.html"}, "save": {"path": saved},
     }  # fmt: skip
     for name, arguments in methods.items():
-        yield name, lambda name=name, arguments=arguments: partial(getattr(fit(), name), **arguments)
+        yield (
+            name,
+            lambda name=name, arguments=arguments: partial(getattr(fit(), name), **arguments),
+        )
     for name in ("regimes", "threshold", "fitted", "coefficients", "residuals"):
         yield f"plot_{name}", lambda name=name: partial(drawn, getattr(fit(), f"plot_{name}"))
     for name in ("smoothed_periodogram", "ar_spectrum"):
@@ -135,7 +157,11 @@ def measure(prepare):
 
 def run(data, rng, only):
     with tempfile.TemporaryDirectory() as folder:
-        chosen = ((name, prepare) for name, prepare in features(data, rng, Path(folder)) if re.search(only, name))
+        chosen = (
+            (name, prepare)
+            for name, prepare in features(data, rng, Path(folder))
+            if re.search(only, name)
+        )
         return pd.DataFrame({name: measure(prepare) for name, prepare in chosen}, ["s", "MB"]).T
 
 
@@ -147,7 +173,10 @@ def start_up():
     )
     river = [COMMAND, "fit", "models/river.toml"]
     with tempfile.TemporaryDirectory() as folder:
-        caches = {"NUMBA_CACHE_DIR": f"{folder}/numba", "PYTENSOR_FLAGS": f"base_compiledir={folder}/pytensor"}
+        caches = {
+            "NUMBA_CACHE_DIR": f"{folder}/numba",
+            "PYTENSOR_FLAGS": f"base_compiledir={folder}/pytensor",
+        }
         for name, arguments, repeats in [
             ("river fit, empty cache", river, 1),
             ("river fit, warm cache", river, 5),
@@ -159,7 +188,9 @@ def start_up():
             times = []
             for _ in range(repeats):
                 begun = time.perf_counter()
-                subprocess.run(arguments, cwd=ROOT, env=os.environ | caches, check=True, capture_output=True)
+                subprocess.run(
+                    arguments, cwd=ROOT, env=os.environ | caches, check=True, capture_output=True
+                )
                 times.append(time.perf_counter() - begun)
             print(f"{name}: {np.median(times):.2f} s", flush=True)
 
@@ -168,7 +199,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="*", default=[100, 1000, 10_000, 100_000])
     parser.add_argument("--only", default="", help="a regular expression for the features' names")
-    parser.add_argument("--csv", nargs="*", default=[], help="positive series of your own, as FILE:COLUMN")
+    parser.add_argument(
+        "--csv", nargs="*", default=[], help="positive series of your own, as FILE:COLUMN"
+    )
     parser.add_argument("--seed", type=int)
     parser.add_argument("--start-up", action="store_true")
     options = parser.parse_args()

@@ -99,7 +99,8 @@ if __name__ == "__main__":
                 np.log(SIZES), np.log([table["RMSE"] for table in tables.values()]), 1
             )[0]
             print(
-                f"RMSE falls like T^{rates[:-1].min():.2f} to T^{rates[:-1].max():.2f}; the threshold's like T^{rates[-1]:.2f}"
+                f"RMSE falls like T^{rates[:-1].min():.2f} to T^{rates[:-1].max():.2f}; "
+                f"the threshold's like T^{rates[-1]:.2f}"
             )
             print(
                 f"Simultaneous 99% band of the coverage: {band(replicates, len(rates)).round(3)}\n",

@@ -1,6 +1,6 @@
 """The peer to beat: the same posterior as a plain PyMC model, sampled by nutpie.
 
-Written for speed: terms are centred and scaled, densities are closed forms with the data's
+Written for speed: terms are orthogonal and scaled, densities are closed forms with the data's
 constants dropped, a constant dispersion stays a scalar, and splits are summed by cumulative sums.
 """
 
@@ -21,8 +21,7 @@ def build(model):
     design, centring = model.design, model.prior.centring
     (mean, _), (dispersion, _) = design.mean, design.dispersion
     location, scale = np.array([prior.normal for prior in model.prior.priors]).T
-    x = mean.matrix - centring.shifts(mean)
-    z = dispersion.matrix - centring.shifts(dispersion)[: dispersion.matrix.shape[1]]
+    x, z = centring.columns(mean), centring.columns(dispersion)
     tracks = design.splits.tracks
     weight = tracks.cut_weight[:, 0, 1:] + tracks.log_prior[:, None]
     admissible = np.flatnonzero(np.isfinite(weight))

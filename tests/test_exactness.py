@@ -116,6 +116,52 @@ def test_gamma_with_eta_by_importance_sampling():
     check_moments(fit, *np.tensordot(check_splits(fit, keys, np.array(evidence)), moments, 1))
 
 
+@pytest.mark.parametrize(("seed", "regimes"), [(2, 1), (4, 1), (5, 1), (6, 2)])
+def test_both_signs_of_lambda_by_quadrature(seed, regimes):
+    rng = np.random.default_rng(seed)
+    x, side = rng.normal(1, 1, 150 * regimes), np.arange(150 * regimes) % regimes
+    y = rng.normal(size=len(x)) * np.exp(0.4 * (x - 1))  # x moves the dispersion but not the mean
+    priors = {"mean": dg.Prior("Normal", sigma=1), "dispersion": dg.Prior("Normal", sigma=10)}
+    rule = {"threshold": "side", "delay": 0} if regimes == 2 else {}
+    fit = dg.DGTM(
+        "y ~ x",
+        {"y": y, "x": x, "side": side},
+        dispersion="~ eta",
+        regimes=regimes,
+        priors=priors,
+        **rule,
+    ).fit(**DRAWS)
+
+    for j in range(regimes):
+        # With log φ = a + b (x - 1), λ = b / slope; the mean's intercept stays on a grid too.
+        own_x, own_y = x[side == j], y[side == j]
+        axes = (
+            np.linspace(-0.6, 0.6, 25),
+            np.linspace(-0.4, 0.4, 400),
+            np.linspace(-0.6, 0.6, 17),
+            np.linspace(0.2, 1.4, 25),
+        )
+        level, slope, a, b = np.meshgrid(*axes, indexing="ij", sparse=True)
+        weight = np.exp(-a[..., None] - b[..., None] * (own_x - 1))
+        yy, y1, yx, w1, wx, xx = (
+            weight @ v for v in (own_y**2, own_y, own_y * own_x, own_x**0, own_x, own_x**2)
+        )
+        rss = (
+            yy
+            - 2 * level * y1
+            - 2 * slope * yx
+            + level**2 * w1
+            + 2 * level * slope * wx
+            + slope**2 * xx
+        )
+        lam = b / slope
+        prior = level**2 + slope**2 + (lam**2 + (a - b - lam * level) ** 2) / 100
+        joint = -0.5 * (rss + 150 * a + b * np.sum(own_x - 1) + prior) - np.log(np.abs(slope))
+        expected = np.exp(logsumexp(joint[:, 200:]) - logsumexp(joint))
+        found = np.mean(fit.parameters.coefficients[:, 2 * regimes + 2 * j + 1] > 0)
+        assert found == pytest.approx(expected, abs=0.03)
+
+
 def test_own_dispersion_threshold_by_quadrature():
     rng = np.random.default_rng(5)
     tau = rng.integers(5, size=40).astype(float)
@@ -176,7 +222,7 @@ def gaussian_evidence(y, x, beta_mean, beta_sd, zeta_prior):
 def test_delay_probabilities_against_each_delays_evidence(formula, name, delays):
     model = dg.DGTM(formula, dg.load_data(name), delay=delays)
     fit, y, x = model.fit(**DRAWS), model.design.y, model.design.mean[0].matrix
-    x = x - x.mean(axis=0) * (np.arange(x.shape[1]) > 0)
+    x = x @ model.prior.centring.to_reported[: x.shape[1], : x.shape[1]]
     normals = [prior.normal for prior in model.prior.priors]
     beta_mean, beta_sd = np.array(normals[: x.shape[1]]).T
     keys, evidence = [], []

@@ -4,8 +4,9 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize, special
@@ -15,6 +16,10 @@ from tests import oracle
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
+@example(
+    seed=0, name="gamma", rows=84, gap=3.0, dispersion="~ 1", shared={"mean": ["x"]}, tied=False
+)
+@example(seed=42, name="gamma", rows=82, gap=3.0, dispersion="~ 1", shared=None, tied=False)
 @given(
     seed=st.integers(0, 10**6),
     name=st.sampled_from([name for name in oracle.FAMILIES if "Tweedie" not in name]),
@@ -79,6 +84,78 @@ def test_gaussian_optimum_equals_a_least_squares_loop(seed, regimes, gap, pooled
     value, delay, thresholds = max(best)
     assert (fit.delay, fit.thresholds) == (delay, thresholds)
     assert fit.log_likelihood == pytest.approx(value, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_eta_without_a_mean_signal_is_no_worse_than_a_grid(seed):
+    y = np.random.default_rng(seed).standard_t(6, size=120)
+    fit = dg.DGTM("y ~ lag(y, [1, 2])", {"y": y}, dispersion="~ eta").fit_ml()
+    lags, angles = np.column_stack([y[1:-1], y[:-2]]), np.linspace(0, np.pi, 30, endpoint=False)
+
+    def best_on_grid(chosen):
+        # The mean and log φ are both linear in one direction u of the lags.
+        u, own = np.column_stack([np.cos(angles), np.sin(angles)]) @ lags[chosen].T, y[2:][chosen]
+        u = (u - u.mean(axis=1, keepdims=True)) / u.std(axis=1, keepdims=True)
+        weight = np.exp(-np.linspace(-2, 2, 21)[:, None, None] * u)
+        w, wu, uu, wy, uy, yy = (
+            (weight * v).sum(axis=-1) for v in (1, u, u * u, own, u * own, own**2)
+        )
+        rss = yy - (uu * wy**2 - 2 * wu * wy * uy + w * uy**2) / (w * uu - wu**2)
+        return -0.5 * len(own) * (np.log(2 * np.pi * rss.min() / len(own)) + 1)
+
+    splits = oracle.enumerate_splits(lags.T, [18, 18])
+    assert (
+        fit.log_likelihood
+        >= max(best_on_grid(j == 0) + best_on_grid(j == 1) for _, _, j, *_ in splits) - 1e-6
+    )
+
+
+def test_a_maximum_on_the_edge_of_the_links_range_competes():
+    x = np.arange(40.0) % 4
+    y = np.where(x > 0, np.random.default_rng(0).poisson(x**2), 0.0)
+    fit = dg.DGTM("y ~ x", {"y": y, "x": x}, family="poisson", link="identity", regimes=1).fit_ml()
+    table = fit.coefficients()
+    assert_allclose(table["estimate"], [0, y.sum() / x.sum()], atol=1e-6)
+    assert fit.log_likelihood == pytest.approx(
+        oracle.log_density("poisson", y, x * y.sum() / x.sum(), 1).sum(), abs=1e-6
+    )
+    assert set(table["flag"]) == {"boundary"}
+
+
+def test_the_profile_of_one_of_two_thresholds_maximises_over_the_other():
+    y = np.log10(dg.load_data("lynx")["lynx"].to_numpy())
+    fit = dg.DGTM(
+        "y ~ lag(y, [1, 2])", {"y": y}, regimes=3, shared={"dispersion": "Intercept"}
+    ).fit_ml()
+    x, rows = np.column_stack([np.ones(112), y[1:-1], y[:-2]]), []
+    for index, thresholds, regime, *_ in oracle.enumerate_splits(x.T[1:], [17] * 3):
+        rss = sum(np.linalg.lstsq(x[regime == j], y[2:][regime == j])[1][0] for j in range(3))
+        rows += [
+            (index + 1, cut + 1, r, -56 * (np.log(2 * np.pi * rss / 112) + 1))
+            for cut, r in enumerate(thresholds)
+        ]
+    keys = ["delay", "cut", "threshold"]
+    expected = pd.DataFrame(rows, columns=[*keys, "best"]).groupby(keys)["best"].max()
+    near = expected[expected > fit.log_likelihood - 5]
+    assert_allclose(fit.profile.set_index(keys)["log_likelihood"][near.index], near, atol=0.1)
+
+
+def test_a_fixed_threshold_has_no_confidence_set():
+    summary = str(
+        dg.DGTM("log(lynx) ~ 1", dg.load_data("lynx"), threshold="lynx", thresholds=1500).fit_ml()
+    )
+    assert "The threshold is 1500, as given" in summary
+
+
+def test_counts_without_overdispersion_do_not_pass_for_varying_dispersion():
+    rng = np.random.default_rng(7)
+    data = {"y": rng.binomial(10, 0.5, 300), "x": rng.normal(size=300)}
+    assert (
+        dg.DGTM("y ~ 1", data, family="negative_binomial", dispersion="~ x", regimes=1)
+        .dispersion_test()
+        .p_value
+        > 0.05
+    )
 
 
 def test_own_dispersion_threshold_equals_a_loop():

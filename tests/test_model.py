@@ -139,6 +139,57 @@ def test_centring_leaves_the_model_as_it_is(formula, shared):
     assert (np.abs(posterior["mean"] - expected) < 0.2 * posterior["sd"]).all()
 
 
+@pytest.mark.parametrize("formula", ["y ~ x + I(x**2)", "y ~ z * x", "y ~ 0 + C(tau > 0.5) + x"])
+def test_default_priors_ignore_a_terms_origin_inside_other_terms(formula):
+    data = DATA.assign(y=DATA["y"] + DATA["x"] ** 2 + DATA["x"] * DATA["z"])
+    near, far = (
+        dg.DGTM(formula, frame, regimes=1)
+        .fit(random_seed=1, progressbar=False)
+        .coefficients()
+        .loc["mean"]
+        .iloc[-1]
+        for frame in (data, data.assign(x=data["x"] + 2000))
+    )
+    assert far["mean"] == pytest.approx(near["mean"], abs=0.1 * near["sd"])
+    assert far["sd"] == pytest.approx(near["sd"], rel=0.1)
+
+
+def test_the_default_prior_of_eta_is_weak_for_a_skewed_response():
+    model = dg.DGTM(
+        "flow_jok ~ lag(flow_jok, [1, 2]) + temp",
+        dg.load_data("river"),
+        family=dg.StudentT(3),
+        dispersion="~ eta",
+    )
+    row = model.fit(random_seed=1, progressbar=False).versus_ml().loc[("dispersion", 1, "eta")]
+    assert row["posterior", "estimate"] == pytest.approx(row["ml", "estimate"], abs=row["ml", "sd"])
+
+
+def test_a_prior_on_a_term_beats_one_on_a_regime_in_either_order():
+    other = dg.Prior("Normal", mu=0, sigma=9)
+    for mean in ({"Intercept": NORMAL, 1: other}, {1: other, "Intercept": NORMAL}):
+        assert dg.DGTM("y ~ x", DATA, priors={"mean": mean}).prior.priors[:3] == (
+            NORMAL,
+            other,
+            NORMAL,
+        )
+
+
+def test_the_summary_says_when_a_prior_holds_a_coefficient_back():
+    model = dg.DGTM(
+        "y ~ x",
+        DATA.assign(y=5 * DATA["x"] + DATA["z"]),
+        regimes=1,
+        priors={"mean": {"x": dg.Prior("Normal", sigma=1)}},
+    )
+    assert (
+        model.fit(random_seed=1, progressbar=False)
+        .summary()
+        .notes[0]
+        .endswith("fit_ml(): x (mean, regime 1).")
+    )
+
+
 def test_the_summary_prints_the_rule_in_full():
     model = dg.DGTM("log10(lynx) ~ lag(log10(lynx), [1, 2])", dg.load_data("lynx"))
     assert "log10(lynx)[t-2] <= 3.31  (78 rows)" in str(model.fit_ml())

@@ -15,7 +15,6 @@ from bayes_dgtm.checks.psis import log_sum, smoothed_scores
 from bayes_dgtm.draws import plain_times
 from bayes_dgtm.errors import DGTMWarning
 from bayes_dgtm.inference.chain import Sampler, constrain
-from bayes_dgtm.inference.problem import Centring
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
@@ -100,7 +99,7 @@ def exact_score(fit: "BayesFit", row: int, rng: np.random.Generator) -> float:
     """Return a row's log predictive density under the posterior of the other rows."""
     model, sampling = fit.model, fit.sampling
     held = replace(model.design, included=np.arange(len(model.design.y)) != row)
-    prior = replace(model.prior, centring=Centring(held, model.prior.centring.raw))
+    prior = replace(model.prior, centring=replace(model.prior.centring, design=held))
     sampler, tune = Sampler.build(held, prior, model.baseline), sampling["tune"]
 
     def chain(own: np.random.Generator) -> np.ndarray:

@@ -65,6 +65,7 @@ def dispersion_test(model: "DGTM") -> ScoreTest:
         raise ModelError(
             "The model's dispersion is constant already. Add terms to `dispersion`, or a regime."
         )
-    # The nuisance scores vanish at the null's maximum, so the full form projects them out.
-    statistic = float(score @ inverse(information) @ score)
+    # The null's own score is zero too, except where counts put its dispersion on the boundary.
+    own, known = score_and_information(Centring(null), found.coefficients, found.split)
+    statistic = max(float(score @ inverse(information) @ score - own @ inverse(known) @ own), 0.0)
     return ScoreTest(statistic, df, float(special.chdtrc(df, statistic)))

@@ -141,7 +141,9 @@ def _is_own(text: str, model: "DGTM") -> bool:
 def _formulas(response: str, lagged: str, others: list[list[str]], orders: Any) -> list[str]:
     formulas = []
     for kept, order in zip(others, map(int, orders), strict=True):
-        lags = [f"lag({lagged}, {list(range(1, order + 1)) if order > 1 else 1})"] * (order > 0)
+        lags = (
+            [f"lag({lagged}, {list(range(1, order + 1)) if order > 1 else 1})"] if order > 0 else []
+        )
         formulas.append(f"{response} ~ {' + '.join(kept + lags) or '1'}")
     return formulas
 

@@ -129,8 +129,12 @@ def linearity_test(
     if not len(statistics):
         raise ModelError("No bootstrap series could be fitted. Raise `trim`, or use fewer terms.")
     conditioned, unfitted = feedback and drawn.column is None, replicates - len(statistics)
-    note = drawn.note or "The replicates are conditioned on the observed lags." * conditioned
-    note += f" {unfitted:,} replicates could not be fitted and were left out." * (unfitted > 0)
+    note = drawn.note or (
+        "The replicates are conditioned on the observed lags." if conditioned else ""
+    )
+    note += (
+        f" {unfitted:,} replicates could not be fitted and were left out." if unfitted > 0 else ""
+    )
     p_value = float(1 + (statistics >= statistic - _TIE).sum()) / (1 + len(statistics))
     regimes = model.specification.regimes
     return LinearityTest(

@@ -15,7 +15,6 @@ from bayes_dgtm.families.links import Array
 from bayes_dgtm.families.special import HALF_LOG_TWO_PI, exp, log, stirling_error
 from bayes_dgtm.jit import inlined, kernel
 
-
 _DEGREE = 8
 _HEADER = 4  # the table begins with the power, its first and last log peak, and a piece's width
 _SADDLEPOINT = 1e5  # from this y^(2 - power) / φ on, the expansion is good to 1e-10

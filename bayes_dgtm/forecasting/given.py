@@ -55,7 +55,7 @@ def by_regime(written: Any, submodel: str, regimes: int | None = None) -> list:
 
 
 def _coefficients(terms: Terms, written: Any, where: str) -> dict[str, float]:
-    names = terms.names + (ETA,) * terms.has_eta
+    names = terms.names + ((ETA,) if terms.has_eta else ())
     if isinstance(written, Mapping):
         pairs = [
             (k if k in (*names, INTERCEPT) else normalise(str(k)), v) for k, v in written.items()

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_dgtm.arguments import listed, probability, whole
+from bayes_dgtm.plots.canvas import LITERAL, label_dates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from bayes_dgtm.forecasting.result import Forecast
     from bayes_dgtm.forecasting.skeleton import Skeleton
 
-# A column's name is text, even if it holds "$" or "_".
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 # Matplotlib overflows on axes near the largest floats.
 _DRAWABLE = 1e100
 
@@ -60,12 +59,14 @@ def plot_forecast(
             ax.vlines(at, table["lower"], table["upper"], linewidth=8, **style)
         else:
             ax.fill_between(at, table["lower"], table["upper"], linewidth=0, **style)
-    ax.plot(at, table["median"], color="C0", marker="o" * (len(at) == 1), label="median")
+    ax.plot(at, table["median"], color="C0", marker=("o" if len(at) == 1 else ""), label="median")
     shown = observed.to_numpy()[first:]
-    marker = "." * (len(shown) <= 200)
+    marker = "." if len(shown) <= 200 else ""
     ax.plot(observed_at[first:], shown, color="0.2", linewidth=1, marker=marker, label="observed")
-    ax.set_xlabel(str(time.name or "time"), **_LITERAL)
-    ax.set_ylabel(forecast.name, **_LITERAL)
+    if isinstance(at, pd.DatetimeIndex):
+        label_dates(ax)
+    ax.set_xlabel(str(time.name or "time"), **LITERAL)
+    ax.set_ylabel(forecast.name, **LITERAL)
     if forecast.failed:
         ax.set_title(f"{forecast.failed:,} of {len(forecast.values):,} paths ran away", loc="right")
     _legend(ax, len(probs) + 2)
@@ -94,9 +95,14 @@ def plot_skeleton(skeleton: "Skeleton", steps: int = 100, *, ax: "Axes | None" =
         ax.plot(
             at, np.clip(shown.T, -_DRAWABLE, _DRAWABLE), color=f"C{k}", linewidth=1, alpha=alpha
         )
-        ax.plot([], [], color=f"C{k}", label=f"{kind} ({share:.0%}{', not drawn' * hidden})")
+        ax.plot(
+            [],
+            [],
+            color=f"C{k}",
+            label=f"{kind} ({share:.0%}{', not drawn' if hidden else ''})",
+        )
     ax.set_xlabel("steps after the end of the data")
-    ax.set_ylabel(skeleton.name, **_LITERAL)
+    ax.set_ylabel(skeleton.name, **LITERAL)
     _legend(ax, 4)
     return ax
 
@@ -134,7 +140,7 @@ def plot_impulse_response(response: "ImpulseResponse", prob: float = 0.9) -> "Fi
             ax.plot(part["median"], color=f"C{k}", label=f"shock {shock:+g}")
         ax.set(title=f"starting in regime {regime}", xlabel="steps after the shock")
         ax.locator_params(axis="x", integer=True)
-    axes[0, 0].set_ylabel(f"change in {response.name}", **_LITERAL)
+    axes[0, 0].set_ylabel(f"change in {response.name}", **LITERAL)
     axes[0, -1].legend(frameon=False, fontsize="small")
     return figure
 

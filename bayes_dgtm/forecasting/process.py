@@ -80,7 +80,7 @@ class Process:
         parts = [(part.lags, 0) for part in (*self.terms, self.trials) if part is not None]
         if self.threshold is not None:
             parts += [(self.threshold.lags, int(delay)) for delay in set(delays)]
-        parts += [(self.response.lags, 0)] * inverting
+        parts += [(self.response.lags, 0)] if inverting else []
         found: dict[str, set[int]] = {self.column: set()}
         for lags, shift in parts:
             for column, steps in lags.items():

@@ -71,7 +71,7 @@ class Forecast:
         self.time = time
         shown = table.values(process.column) if on_data_scale else observed
         self.observed = pd.Series(shown, table.time, name=self.name, copy=True)
-        self.notes = [f"{self.floored:,} draws were floored or capped."] * (self.floored > 0)
+        self.notes = [f"{self.floored:,} draws were floored or capped."] if self.floored > 0 else []
         if self.failed:
             self.notes.append(
                 f"{self.failed:,} of {len(self.values):,} paths exploded or collapsed. They count "
@@ -166,7 +166,8 @@ class Forecast:
         """
         above = self.values > number(level, "level")
         above = np.logical_or.accumulate(above, axis=1) if cumulative else above
-        return pd.Series(above.mean(axis=0), self.time, name=f"P({self.name} > {level:g})")
+        name = f"P({self.name} > {level:g}{' by then' if cumulative else ''})"
+        return pd.Series(above.mean(axis=0), self.time, name=name)
 
     def data(self, path: int = 0) -> pd.DataFrame:
         """Return the data with one path in place of the observed values, ready to be fitted.

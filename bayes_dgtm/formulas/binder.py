@@ -115,8 +115,10 @@ class Binder:
             return Constant(name, np.pi)
         if column == "eta":
             raise FormulaError("eta, the mean's linear predictor, is only for dispersion formulas.")
-        hint = f" For the built-in term, write {column}()." * (
-            column in ("trend", *syntax.CALENDAR)
+        hint = (
+            f" For the built-in term, write {column}()."
+            if column in ("trend", *syntax.CALENDAR)
+            else ""
         )
         raise FormulaError(unknown_column(column, self._columns) + hint)
 

@@ -73,7 +73,7 @@ class Terms:
         self.matrix.flags.writeable = False
 
     def __repr__(self) -> str:
-        return f"Terms({', '.join([*self.names, *['eta'] * self.has_eta])})"
+        return f"Terms({', '.join([*self.names, *(['eta'] if self.has_eta else [])])})"
 
     def _set_aside(self, term: Term, binder: Binder) -> bool:
         """Record the term and return True if it is an offset or eta, which have no column."""

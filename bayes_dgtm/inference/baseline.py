@@ -49,6 +49,7 @@ def fit_baseline(design: Design) -> Baseline:
             start,
             False,
             1e-7,
+            200,
         )
         if value > -math.inf:
             break
@@ -85,11 +86,7 @@ def project(
     size = len(centring.design.coefficients)
     gram, moment = np.zeros((size, size)), np.zeros(size)
     for predictor in getattr(centring.design, submodel):
-        width = predictor.matrix.shape[1]
-        columns, index = (
-            predictor.matrix - centring.shifts(predictor)[:width],
-            predictor.index[:width],
-        )
+        columns, index = centring.columns(predictor), predictor.index[: predictor.matrix.shape[1]]
         offset = predictor.offset if offsets and predictor.offset is not None else 0.0
         gram[np.ix_(index, index)] += columns.T @ columns
         moment[index] += columns.T @ np.broadcast_to(target - offset, len(columns))

@@ -11,11 +11,19 @@ from scipy import special
 from bayes_dgtm.design import Design
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.baseline import Baseline
-from bayes_dgtm.inference.problem import build_problem
+from bayes_dgtm.inference.optimiser import Optimiser
+from bayes_dgtm.inference.problem import build_mirrors, build_problem
 from bayes_dgtm.inference.proposal import build_proposal
-from bayes_dgtm.inference.scan import Scanner
 from bayes_dgtm.kernels.moves import advance
-from bayes_dgtm.kernels.structures import Array, Moves, PriorArrays, Problem, Proposal, Tracks
+from bayes_dgtm.kernels.structures import (
+    Array,
+    Mirrors,
+    Moves,
+    PriorArrays,
+    Problem,
+    Proposal,
+    Tracks,
+)
 from bayes_dgtm.priors.joint import JointPrior
 
 _BLOCK_WORK = 2_000_000  # rows × steps between returns to Python, for progress and Ctrl-C
@@ -29,7 +37,7 @@ class Block(NamedTuple):
 
     free: Array  # (draw, coefficient) centred, and on the unconstrained scale
     splits: Array
-    stats: Array  # (draw, 4) as `advance` returns them
+    stats: Array  # by draw, as `advance` returns them
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +50,7 @@ class Sampler:
     problem: Problem
     prior: PriorArrays
     tracks: Tracks
+    mirrors: Mirrors
     proposal: Proposal
     effort: int
 
@@ -53,9 +62,9 @@ class Sampler:
         problem, arrays = build_problem(prior.centring, baseline.zeta_floor), prior.arrays()
         centred = prior.inside(prior.centring.to_centred @ baseline.coefficients)
         start = unconstrain(centred, arrays.lower, arrays.upper)
-        tracks = design.splits.tracks
-        proposal = build_proposal(Scanner(problem, arrays, tracks, start, 0.02), effort)
-        return cls(problem, arrays, tracks, proposal, effort)
+        target = problem, arrays, design.splits.tracks, build_mirrors(prior.centring)
+        optimiser = Optimiser(*target, start, tolerance=0.02, barriers=(0.2, 0.03))
+        return cls(*target, build_proposal(optimiser, effort), effort)
 
     def run(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
         """Yield ``tune`` draws, during which the moves adapt, and then ``draws`` more."""
@@ -65,8 +74,8 @@ class Sampler:
         # Short series have the least normal posteriors, and their steps cost next to nothing.
         fewest = (3 if rows < 300 else 2 if rows < 2000 else 1) + awkward
         rejections = 0.03 if rows < 500 else 0.07
-        moves = Moves(1, 2 * (len(split) > 1), fewest + 1, 0.12 if awkward else 0.07, 0.0, 4)
-        far_out = 0
+        moves = Moves(1, 2 * (len(split) > 1), fewest + 1, 0.12 if awkward else 0.07, 0.0, 4, 2)
+        far_out, reflection = 0, 0.0
         for count in (tune // 4, tune // 4, tune - 2 * (tune // 4)):
             blocks = []
             for block in self._advance(rng, free, split, count, moves):
@@ -76,7 +85,11 @@ class Sampler:
                 stats = np.concatenate(blocks)
                 far_out += int((stats[:, 3] > _FAR_OUT).sum())
                 moves = _retuned(moves, *stats[:, 1:3].mean(axis=0), fewest, rejections)
-                moves = moves._replace(long_share=0.3 if awkward or far_out > 1 else 0.0)
+                reflection = max(reflection, stats[:, 4].max())
+                moves = moves._replace(
+                    long_share=0.3 if awkward or far_out > 1 else 0.0,
+                    reflect_every=1 if awkward or reflection > 1e-3 else _REDRAW_EVERY,
+                )
         yield from self._advance(rng, free, split, draws, moves._replace(sweeps=self.effort))
 
     def _advance(
@@ -89,7 +102,7 @@ class Sampler:
             * (1 + 5 * moves.long_share)
         )
         length = _REDRAW_EVERY * max(1, int(_BLOCK_WORK / (work * _REDRAW_EVERY)))
-        target = self.problem, self.prior, self.tracks, self.proposal
+        target = self.problem, self.prior, self.tracks, self.mirrors, self.proposal
         for done in range(0, count, length):
             yield Block(*advance(*target, rng, free, split, min(length, count - done), moves))
 
@@ -102,7 +115,7 @@ class Sampler:
                 proposal.mode[box].copy(),
                 np.array([proposal.track[box], *proposal.anchor[box]]),
             )
-            (first,) = self._advance(rng, free, split, 1, Moves(1, 0, 4, 0.0, 0.0, 2))
+            (first,) = self._advance(rng, free, split, 1, Moves(1, 0, 4, 0.0, 0.0, 2, 2))
             if np.isfinite(first.stats[0, 0]):
                 return free, split
         raise ModelError(

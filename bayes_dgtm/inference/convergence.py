@@ -100,7 +100,7 @@ class Convergence:
 
     def describe(self) -> str:
         """Return the headline figures."""
-        r_hat = f"largest R-hat {self.r_hat:.3f}, " * (self.chains > 1)
+        r_hat = f"largest R-hat {self.r_hat:.3f}, " if self.chains > 1 else ""
         return f"{self.chains} × {self.draws:,} draws; {r_hat}smallest ESS {self.ess.min():,.0f}"
 
 

@@ -1,5 +1,6 @@
 """A design laid out for the kernels, with its terms centred."""
 
+import hashlib
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_dgtm.design import SHARED, Design, Predictor
-from bayes_dgtm.kernels.structures import Array, PriorArrays, Problem
+from bayes_dgtm.design import ETA, SHARED, Design, Predictor
+from bayes_dgtm.kernels.structures import Array, Mirrors, PriorArrays, Problem
 from bayes_dgtm.likelihood import law_of
 
 
@@ -27,10 +28,12 @@ class Centring:
 
     A term is centred only where an intercept can take up the shift: not without one, not for a
     regime's own term when the intercept is shared, and not for the intercepts in ``raw``.
+    If ``orthogonal``, each term also loses what the earlier terms explain, by the same rule.
     """
 
     design: Design
     raw: Collection[int] = ()
+    orthogonal: bool = False
 
     @cached_property
     def eta(self) -> tuple[float, float]:
@@ -42,7 +45,7 @@ class Centring:
         """Return the mean and the standard deviation of each term."""
         key = id(predictor.matrix), predictor.has_eta
         if key not in self._moments:
-            centre, scale = ([value] * predictor.has_eta for value in self.eta)
+            centre, scale = (([value] if predictor.has_eta else []) for value in self.eta)
             matrix = predictor.matrix
             self._moments[key] = np.append(matrix.mean(0), centre), np.append(matrix.std(0), scale)
         return self._moments[key]
@@ -68,15 +71,53 @@ class Centring:
                 added[predictor.index[0], predictor.index] = self.shifts(predictor)
         return added
 
-    @property
+    @cached_property
+    def _mixing(self) -> Array:
+        """The new terms as combinations of the centred ones."""
+        labels = self.design.coefficients
+        mixing = np.eye(len(labels))
+        for submodel, _, predictor in self.design.predictors() if self.orthogonal else ():
+            first, index = (
+                int(predictor.has_intercept),
+                predictor.index[: predictor.matrix.shape[1]],
+            )
+            columns = predictor.matrix - first * self.moments(predictor)[0][: len(index)]
+            gram = columns.T @ columns
+            alike = all(
+                other.matrix is predictor.matrix for other in getattr(self.design, submodel)
+            )
+            for k in range(first + 1, len(index)):
+                may_use_shared = alike and labels[index[k]].regime == SHARED
+                earlier = [
+                    a for a in range(first, k)
+                    if index[a] not in self.raw and (may_use_shared or labels[index[a]].regime != SHARED)
+                ]  # fmt: skip
+                mixing[index[earlier], index[k]] = -np.linalg.solve(
+                    gram[np.ix_(earlier, earlier)], gram[earlier, k]
+                )
+        return mixing
+
+    def columns(self, predictor: Predictor) -> Array:
+        """Return the terms as the kernels see them, without eta."""
+        index = predictor.index[: predictor.matrix.shape[1]]
+        centred = predictor.matrix - self.shifts(predictor)[: len(index)]
+        return centred @ self._mixing[np.ix_(index, index)] if self.orthogonal else centred
+
+    @cached_property
     def to_centred(self) -> Array:
         """The matrix that takes reported coefficients to those of the centred terms."""
-        return np.eye(len(self._added)) + self._added
+        identity = np.eye(len(self._added))
+        # As a finite series, the inverse keeps exact zeros, and so the user's coefficients.
+        step = power = identity - self._mixing
+        inverse = identity + step
+        while (power := power @ power).any():
+            inverse = inverse + inverse @ power
+        return inverse @ (identity + self._added)
 
-    @property
+    @cached_property
     def to_reported(self) -> Array:
         """Its inverse."""
-        return np.eye(len(self._added)) - self._added
+        return (np.eye(len(self._added)) - self._added) @ self._mixing
 
 
 def build_problem(centring: Centring, zeta_floor: float = -math.inf) -> Problem:
@@ -85,12 +126,12 @@ def build_problem(centring: Centring, zeta_floor: float = -math.inf) -> Problem:
     numbers: dict[object, int] = {}
     stored = [design.y, design.family.precompute(design.y, design.size), design.size]
 
-    def channel(key: object, values: Array | None, shift: float = 0.0) -> int:
+    def channel(key: object, values: Array | None) -> int:
         if values is None:
             return -1
         if key not in numbers:
             numbers[key] = len(stored)
-            stored.append(values - shift if shift else values)
+            stored.append(values)
         return numbers[key]
 
     pairs = [(design.mean[m], design.dispersion[d]) for m, d in design.splits.states]
@@ -100,9 +141,9 @@ def build_problem(centring: Centring, zeta_floor: float = -math.inf) -> Problem:
     reach = np.zeros(len(design.coefficients))
     for state, (mean, dispersion) in enumerate(pairs):
         used = [
-            channel((name, shift), column, shift)
+            channel(hashlib.sha1(np.ascontiguousarray(column)).digest(), column)
             for p in (mean, dispersion)
-            for name, shift, column in zip(p.names, centring.shifts(p), p.matrix.T, strict=False)
+            for column in centring.columns(p).T
         ]
         both = np.concatenate([mean.index, dispersion.index])
         channels[state, : len(used)], index[state, : len(both)] = used, both
@@ -125,6 +166,36 @@ def build_problem(centring: Centring, zeta_floor: float = -math.inf) -> Problem:
         data[:, number] = values[order]
     law = law_of(design.family, design.link)
     return Problem(law, data, states, channels, index, eta_centre, reach, included, zeta_floor)
+
+
+def build_mirrors(centring: Centring) -> Mirrors:
+    """Return a mirror for each regime with eta, or one for all if they cannot turn separately."""
+    design, size = centring.design, len(centring.design.coefficients)
+    labels, legs = design.coefficients, []
+    regimes = [j for j, dispersion in enumerate(design.dispersion) if dispersion.has_eta]
+    turned, partners = np.zeros((len(regimes), size), bool), np.full((len(regimes), size), -1)
+    for leg, j in enumerate(regimes):
+        mean, dispersion = design.mean[j], design.dispersion[j]
+        # A shared coefficient of the dispersion can make up for only one regime.
+        free = {
+            name: k
+            for name, k in zip(dispersion.names, dispersion.index, strict=True)
+            if k not in partners
+        }
+        partners[leg, mean.index] = [
+            free.get(name, -1) if name != ETA else -1 for name in mean.names
+        ]
+        turned[leg, mean.index[mean.has_intercept :]] = turned[leg, dispersion.index[-1]] = True
+        level = (
+            mean.index[0] if mean.has_intercept and labels[mean.index[0]].regime != SHARED else -1
+        )
+        segment = j * design.splits.cuts if design.splits.own_dispersion else j
+        legs.append((leg, j, segment, level, partners[leg, level] if level >= 0 else -1))
+    turned &= (partners < 0).all(axis=0)  # a term of both submodels keeps its sign
+    table = np.array(legs, np.int64).reshape(-1, 5)
+    if (design.splits.own_dispersion and regimes) or (turned.sum(axis=0) > 1).any():
+        turned, table[:, 0] = turned.any(axis=0, keepdims=True), 0
+    return Mirrors(turned, table, partners, centring.to_centred, centring.to_reported)
 
 
 def flat_prior(size: int) -> PriorArrays:

@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from bayes_dgtm.errors import ModelError
-from bayes_dgtm.inference.scan import Box, Scanner
+from bayes_dgtm.inference.optimiser import Optimiser
+from bayes_dgtm.inference.scan import Box, cover, divide
 from bayes_dgtm.kernels.boxes import log_volume
 from bayes_dgtm.kernels.newton import UNBOUNDED
 from bayes_dgtm.kernels.structures import Proposal, Tracks
@@ -18,9 +19,9 @@ _DEFENSIVE = 0.02  # the share of proposals that ignore the approximation
 _BOXES_PER_CUT_AND_TRACK = 60
 
 
-def build_proposal(scanner: Scanner, effort: int = 1) -> Proposal:
+def build_proposal(optimiser: Optimiser, effort: int = 1) -> Proposal:
     """Divide boxes until those that may hold mass are well approximated, or the budget is spent."""
-    tracks, size = scanner.tracks, len(scanner.start)
+    tracks, size = optimiser.tracks, len(optimiser.start)
     factors: dict[Box, tuple[float, float, np.ndarray]] = {}
     # Following the best fit finds the mode early; following the best bound finds what it missed.
     by_value: list = []
@@ -29,15 +30,15 @@ def build_proposal(scanner: Scanner, effort: int = 1) -> Proposal:
 
     def keep(box: Box) -> None:
         nonlocal best
-        if box.status == UNBOUNDED:
+        if box.fit.status == UNBOUNDED:
             raise ModelError(
                 "For some thresholds the terms reproduce the response exactly in one regime, as when "
                 "it is constant there, so that regime's dispersion is zero. Raise `trim`, limit "
                 "`threshold_range`, share the dispersion, or use a family for counts or zeros."
             )
         lower = np.zeros((size, size))
-        volume = log_volume(box.information, lower)
-        anchored = box.value + volume + tracks.log_prior[box.track]
+        volume = log_volume(box.fit.information, lower)
+        anchored = box.fit.value + volume + tracks.log_prior[box.track]
         if not math.isfinite(anchored):
             anchored, volume, lower = -1e300, 0.0, np.eye(size)
         _, mass, bound, misfit = box.summary.sum(axis=0).tolist()
@@ -51,7 +52,7 @@ def build_proposal(scanner: Scanner, effort: int = 1) -> Proposal:
                 by_bound, (-anchored - bound, -anchored, next(serial), anchored + bound, box)
             )
 
-    for box in scanner.cover():
+    for box in cover(optimiser):
         keep(box)
     cuts = tracks.cut_weight.shape[1]
     budget = (
@@ -64,7 +65,7 @@ def build_proposal(scanner: Scanner, effort: int = 1) -> Proposal:
             *_, bound, box = heapq.heappop(heap)
             if box in factors and bound > best - _NEGLIGIBLE:
                 del factors[box]
-                for part in scanner.divide(box):
+                for part in divide(optimiser, box):
                     keep(part)
                 break
     return _tabulate(tracks, factors)
@@ -89,7 +90,7 @@ def _tabulate(tracks: Tracks, factors: dict[Box, tuple[float, float, np.ndarray]
             low=low,
             high=high,
             anchor=np.array([box.anchor for box in boxes]),
-            mode=np.array([box.free for box in boxes]),
+            mode=np.array([box.fit.free for box in boxes]),
             root=_inverse_transpose(lower),
             log_volume=volume,
             cumulative=probability.cumsum(),

@@ -5,18 +5,15 @@ halved only where a split could matter and the prediction is too rough, so the n
 hardly grows with the rows. Maximum likelihood and the sampler's proposal both use this.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from bayes_dgtm.inference.optimiser import Optimiser, Optimum
 from bayes_dgtm.kernels.boxes import survey, tighten
-from bayes_dgtm.kernels.newton import CONVERGED, maximise
-from bayes_dgtm.kernels.structures import Array, PriorArrays, Problem, Tracks
-
-# A fit that took longer than this has crept towards a boundary, where a new one would stall.
-_SETTLED = 12
+from bayes_dgtm.kernels.newton import CONVERGED
+from bayes_dgtm.kernels.structures import Array
 
 
 @dataclass(eq=False, slots=True)
@@ -27,12 +24,8 @@ class Box:
     low: Array
     high: Array
     anchor: Array
-    status: int
-    settled: bool
-    value: float
-    free: Array
-    information: Array
-    change: Array  # by (cut, position less `low`), the predicted change in `value`
+    fit: Optimum
+    change: Array  # by (cut, position less `low`), the predicted change in the fit's value
     summary: Array  # by cut, as `survey` returns it
     single: bool
 
@@ -42,117 +35,76 @@ class Box:
         return self.track, *self.anchor.tolist()
 
 
-@dataclass(frozen=True, eq=False)
-class Scanner:
-    """Fits and divides boxes, from a cold start that suits any split."""
+def cover(optimiser: Optimiser) -> Iterator[Box]:
+    """Yield boxes that partition all splits."""
+    tracks, cuts, positions = optimiser.tracks.cut_weight.shape
+    for track in range(tracks):
+        yield from partition(optimiser, track, np.zeros(cuts, int), np.full(cuts, positions - 1))
 
-    problem: Problem
-    prior: PriorArrays
-    tracks: Tracks
-    start: Array
-    tolerance: float
 
-    def cover(self) -> Iterator[Box]:
-        """Yield boxes that partition all splits."""
-        _, cuts, positions = self.tracks.cut_weight.shape
-        for track in range(len(self.tracks.delay)):
-            yield from self.partition(track, np.zeros(cuts, int), np.full(cuts, positions - 1))
+def partition(
+    optimiser: Optimiser, track: int, low: Array, high: Array, depth: int = 3
+) -> Iterator[Box]:
+    """Yield boxes that partition a range, halved a few times before anything is fitted."""
+    if not tighten(optimiser.tracks, track, low, high)[0]:
+        return
+    if depth == 0 or np.array_equal(low, high):
+        yield from _examine(optimiser, track, low, high, None)
+        return
+    cut = int(np.argmax(high - low))
+    middle = (low[cut] + high[cut]) // 2
+    for first, last in ((low[cut], middle), (middle + 1, high[cut])):
+        yield from partition(optimiser, track, *_narrowed(low, high, cut, first, last), depth - 1)
 
-    def partition(self, track: int, low: Array, high: Array, depth: int = 3) -> Iterator[Box]:
-        """Yield boxes that partition a range, halved a few times before anything is fitted."""
-        if not tighten(self.tracks, track, low, high)[0]:
-            return
-        if depth == 0 or np.array_equal(low, high):
-            yield from self.examine(track, low, high)
-            return
-        cut = int(np.argmax(high - low))
-        middle = (low[cut] + high[cut]) // 2
-        for first, last in ((low[cut], middle), (middle + 1, high[cut])):
-            yield from self.partition(track, *_narrowed(low, high, cut, first, last), depth - 1)
 
-    def divide(self, box: Box) -> Iterator[Box]:
-        """Yield the parts of a box, cut where its prediction is worst."""
-        widths = (box.high - box.low).tolist()
-        misfits = box.summary[:, 3].tolist()
-        cut = max(range(len(widths)), key=lambda j: (widths[j] > 0, misfits[j], widths[j]))
-        low, middle, high = box.low[cut], box.anchor[cut], box.high[cut]
-        if sum(widths) == widths[cut]:  # the anchor needs no second fit
-            parts = [(low, middle - 1), (middle + 1, high)]
-            yield Box(
-                box.track, box.anchor, box.anchor, box.anchor, box.status, box.settled, box.value,
-                box.free, box.information, *self._at_point(box.track, box.anchor), True,
-            )  # fmt: skip
-        else:
-            middle = (low + high) // 2
-            parts = [(low, middle), (middle + 1, high)]
-        start = box.free if box.settled else None
-        for first, last in parts:
-            yield from self.examine(
-                box.track, *_narrowed(box.low, box.high, cut, first, last), start
-            )
-
-    def examine(
-        self,
-        track: int,
-        low: Array,
-        high: Array,
-        start: Array | None = None,
-        held: Array | None = None,
-    ) -> Iterator[Box]:
-        """Yield the fitted box, unless it holds no admissible split."""
-        admissible, anchor, runs = tighten(self.tracks, track, low, high)
-        if not admissible:
-            return
-        delay = int(self.tracks.delay[track])
-        fixed = np.zeros(len(self.start), bool) if held is None else held
-        for origin in (
-            (self.start,)
-            if start is None
-            else (start,)
-            if held is not None
-            else (start, self.start)
-        ):
-            status, iterations, value, free, information = maximise(
-                self.problem,
-                self.prior,
-                delay,
-                runs,
-                fixed,
-                origin,
-                origin is start,
-                self.tolerance,
-            )
-            if status == CONVERGED:
-                break
-        single = low.tolist() == high.tolist()
-        if single:
-            change, summary = self._at_point(track, anchor)
-        else:
-            change, summary = survey(
-                self.problem, self.prior, self.tracks, track, low, high, anchor, free, information
-            )
-        settled = status == CONVERGED and iterations <= _SETTLED
-        value = value if math.isfinite(value) else -math.inf
-        yield Box(
-            track,
-            low,
-            high,
-            anchor,
-            status,
-            settled,
-            value,
-            free,
-            information,
-            change,
-            summary,
-            single,
+def divide(optimiser: Optimiser, box: Box) -> Iterator[Box]:
+    """Yield the parts of a box, cut where its prediction is worst."""
+    widths, misfits = (box.high - box.low).tolist(), box.summary[:, 3].tolist()
+    cut = max(range(len(widths)), key=lambda j: (widths[j] > 0, misfits[j], widths[j]))
+    low, middle, high = box.low[cut], box.anchor[cut], box.high[cut]
+    if sum(widths) == widths[cut]:  # the anchor needs no second fit
+        parts = [(low, middle - 1), (middle + 1, high)]
+        yield _single(optimiser, box.track, box.anchor, box.fit)
+    else:
+        middle = (low + high) // 2
+        parts = [(low, middle), (middle + 1, high)]
+    for first, last in parts:
+        yield from _examine(
+            optimiser, box.track, *_narrowed(box.low, box.high, cut, first, last), box.fit
         )
 
-    def _at_point(self, track: int, cuts: Array) -> tuple[Array, Array]:
-        summary = np.zeros((len(cuts), 4))
-        for j, position in enumerate(cuts):
-            summary[j, 1:3] = self.tracks.cut_weight[track, j, position]
-        return summary[:, :1], summary
+
+def _examine(
+    optimiser: Optimiser, track: int, low: Array, high: Array, near: Optimum | None
+) -> Iterator[Box]:
+    """Yield the fitted box, unless it holds no admissible split."""
+    admissible, anchor = tighten(optimiser.tracks, track, low, high)
+    if not admissible:
+        return
+    fit = optimiser.fit(np.array([track, *anchor]), near)
+    if low.tolist() == high.tolist():
+        yield _single(optimiser, track, anchor, fit)
+        return
+    # Where a quadratic cannot be trusted, the survey falls back on crude bounds.
+    trusted = fit.status == CONVERGED and fit.regular
+    information = fit.information if trusted else fit.information * np.nan
+    target = optimiser.problem, optimiser.prior, optimiser.tracks
+    yield Box(
+        track,
+        low,
+        high,
+        anchor,
+        fit,
+        *survey(*target, track, low, high, anchor, fit.free, information),
+        False,
+    )
+
+
+def _single(optimiser: Optimiser, track: int, cuts: Array, fit: Optimum) -> Box:
+    summary = np.zeros((len(cuts), 4))
+    for j, position in enumerate(cuts):
+        summary[j, 1:3] = optimiser.tracks.cut_weight[track, j, position]
+    return Box(track, cuts, cuts, cuts, fit, summary[:, :1], summary, True)
 
 
 def _narrowed(low: Array, high: Array, cut: int, first: int, last: int) -> tuple[Array, Array]:

@@ -13,6 +13,10 @@ from bayes_dgtm.kernels.structures import Array, PriorArrays, Problem, Tracks
 _CHECKPOINTS = 12  # on each side of the anchor
 # When an outlier joins a regime, refitting its dispersion gains up to twice the quadratic's figure.
 _SAFETY = 2.5
+# Once the gain is a sizeable share of a regime's rows, a few stray rows rule its fit, and the
+# quadratic can fall short many times over.
+_SAFETY_PER_SHARE = 60.0
+_CRUDE_START = 10.0
 
 
 @routine
@@ -24,13 +28,13 @@ def _next_candidate(weight: Array, position: int, limit: int, direction: int) ->
 
 
 @kernel
-def tighten(tracks: Tracks, track: int, low: Array, high: Array) -> tuple[bool, Array, Array]:
+def tighten(tracks: Tracks, track: int, low: Array, high: Array) -> tuple[bool, Array]:
     """Shrink a box in place to its admissible splits.
 
-    Returns whether it has any, the cuts of a central one, and that split's runs of rows.
+    Returns whether it has any, and the cuts of a central one.
     """
     cuts, weight, least = len(low), tracks.cut_weight[track], tracks.min_rows[track]
-    anchor, runs = np.empty(cuts, np.int64), np.zeros((cuts + 1, 3), np.int64)
+    anchor = np.empty(cuts, np.int64)
     up, down = np.int64(1), np.int64(-1)
     for j in range(cuts):
         first = max(low[j], low[j - 1] + least[j]) if j else low[j]
@@ -39,14 +43,11 @@ def tighten(tracks: Tracks, track: int, low: Array, high: Array) -> tuple[bool, 
         last = min(high[j], high[j + 1] - least[j + 1]) if j < cuts - 1 else high[j]
         high[j] = _next_candidate(weight[j], last, low[j], down)
         if high[j] < low[j]:
-            return False, anchor, runs
+            return False, anchor
     for j in range(cuts):
         middle = max((low[j] + high[j]) // 2, anchor[j - 1] + least[j] if j else 0)
-        anchor[j] = runs[j, 2] = runs[j + 1, 1] = _next_candidate(weight[j], middle, high[j], up)
-    runs[cuts, 2] = tracks.order.shape[1]
-    for j in range(cuts + 1):
-        runs[j, 0] = tracks.states[track, j]
-    return True, anchor, runs
+        anchor[j] = _next_candidate(weight[j], middle, high[j], up)
+    return True, anchor
 
 
 @kernel
@@ -64,7 +65,7 @@ def survey(
     bound on the change; the log sum of its exponential, weighted by the prior; a bound on that
     sum; and the mean gain under that bound, which says how poorly the one fit serves the box.
     """
-    size, delay, width = len(free), tracks.delay[track], 1
+    size, rows, delay, width = len(free), tracks.order.shape[1], tracks.delay[track], 1
     for j in range(len(low)):
         width = max(width, high[j] - low[j] + 1)
     change, summary = np.zeros((len(low), width)), np.zeros((len(low), 4))
@@ -88,12 +89,16 @@ def survey(
                 tracks.states[track, j + (direction < 0)],
                 tracks.states[track, j + (direction > 0)],
             )
+            beyond = (
+                anchor[j + direction] if 0 <= j + direction < len(low) else (direction > 0) * rows
+            )
+            shrinking = max(abs(beyond - centre), rows // 20, 1)
             start, count = min(centre, end), abs(end - centre)
             row_log_densities(problem, values, delay, to, start, joining[:count], work)
             row_log_densities(problem, values, delay, away, start, leaving[:count], work)
             score.fill(0.0)
             added.fill(0.0)
-            position, difference, gain = centre, 0.0, 0.0
+            position, difference, gain, crude = centre, 0.0, 0.0, _CRUDE_START
             while position != end:
                 stride = min(1 + count // _CHECKPOINTS, abs(end - position))
                 stop = _next_candidate(weight, position + direction * stride, end, direction)
@@ -111,9 +116,12 @@ def survey(
                     row = position + (step - 1 if direction > 0 else -step) - start
                     difference += joining[row] - leaving[row]
                     i = position + direction * step - first
-                    gains[i] = max(before, gain)
-                    known = gains[i] < math.inf and abs(difference) < math.inf
-                    bound[i] = difference + _SAFETY * gains[i] if known else math.inf
+                    # Where the quadratic has no maximum, the rows that moved still limit the gain.
+                    crude += abs(joining[row] - leaving[row]) + 1.0
+                    known = max(before, gain) < math.inf and crude < math.inf
+                    gains[i] = max(before, gain) if known else crude
+                    safety = _SAFETY + _SAFETY_PER_SHARE * gains[i] / shrinking
+                    bound[i] = difference + safety * gains[i] if crude < math.inf else math.inf
                     predicted = difference + before + (gain - before) * step / (b - a)
                     change[j, i] = predicted if known else 0.0
                 position = stop

@@ -2,7 +2,8 @@
 
 Given a split, the coefficients are written as centre + root × z, so that z is close to standard
 normal. A *jump* proposes another split and keeps z. A *glide* is Hamiltonian Monte Carlo on z
-that solves the normal part exactly. A *redraw* takes the split from its exact conditional.
+that solves the normal part exactly. A *redraw* takes the split from its exact conditional. A
+*reflection* proposes the other sign of λ.
 """
 
 import math
@@ -11,9 +12,18 @@ import numpy as np
 
 from bayes_dgtm.jit import kernel, routine
 from bayes_dgtm.kernels.linalg import copy
+from bayes_dgtm.kernels.mirror import reflect
 from bayes_dgtm.kernels.prior import PRIOR_ROWS, SCORES, SLOPE, VALUES, log_prior
 from bayes_dgtm.kernels.rows import GRADIENT, WORKSPACE, accumulate, dot, state_log_densities
-from bayes_dgtm.kernels.structures import Array, Moves, PriorArrays, Problem, Proposal, Tracks
+from bayes_dgtm.kernels.structures import (
+    Array,
+    Mirrors,
+    Moves,
+    PriorArrays,
+    Problem,
+    Proposal,
+    Tracks,
+)
 from bayes_dgtm.kernels.sums import draw_split, scratch_space
 
 _MAX_SHIFT = 4.0  # standard deviations; a quadratic is not to be trusted further
@@ -126,31 +136,27 @@ def _rotate(z: Array, momentum: Array, angle: float) -> None:
 
 @kernel
 def advance(
-    problem: Problem, prior: PriorArrays, tracks: Tracks, proposal: Proposal,
+    problem: Problem, prior: PriorArrays, tracks: Tracks, mirrors: Mirrors, proposal: Proposal,
     rng: np.random.Generator, free: Array, split: Array,
     draws: int, moves: Moves,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """Advance ``free`` and ``split`` in place, by ``sweeps`` rounds of moves for each draw.
 
     Returns the free coefficients and the split of each draw, and its log posterior, the mean
-    acceptance probabilities of its glides and of its jumps, and its largest z.
+    acceptance probabilities of its glides and of its jumps, its largest z, and
+    the acceptance probability of its likeliest reflection.
     """
-    sweeps, jumps, steps, fine_share, long_share, redraw_every = moves
+    sweeps, jumps, steps, fine_share, long_share, redraw_every, reflect_every = moves
     size, segments, rows = len(free), len(split), tracks.order.shape[1]
     kept, splits = np.empty((draws, size)), np.empty((draws, segments), np.int64)
-    stats = np.zeros((draws, 4))
+    stats = np.zeros((draws, 5))
     z, centre, new_z, new_centre = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    trial, momentum, gradient, force = (
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-    )
+    trial, momentum, force = np.empty(size), np.empty(size), np.empty(size)
+    gradient, new_gradient = np.empty(size), np.empty(size)
     new_split, uniforms = split.copy(), np.empty(segments)
     at, work = np.zeros((PRIOR_ROWS, size)), np.empty(WORKSPACE)
     densities, spare = np.empty((len(problem.states), rows)), np.empty(rows)
     scratch = scratch_space(tracks)
-    new_gradient = np.empty(size)
     box, current = -1, 0.0
     for sweep in range(draws * sweeps):
         draw = sweep // sweeps
@@ -161,6 +167,20 @@ def advance(
                 uniforms[j] = rng.random()
             draw_split(tracks, densities, scratch, uniforms, split)
             box = -1
+        for mirror in range(len(mirrors.turned) if (sweep + 1) % reflect_every == 0 else 0):
+            if box < 0:
+                current = _log_posterior(problem, prior, tracks, split, free, gradient, at, work)
+            image = reflect(problem, tracks, mirrors, mirror, split, free)
+            odds = (
+                _log_posterior(problem, prior, tracks, split, image, new_gradient, at, work)
+                - current
+            )
+            # Half the time, or two equal modes would only take turns.
+            chance = 0.5 * math.exp(min(odds, 0.0)) if odds == odds else 0.0
+            stats[draw, 4] = max(stats[draw, 4], chance)
+            if rng.random() < chance:
+                copy(image, free)
+                box = -1
         if box < 0:
             box = _find_box(proposal, split)
             _centre(problem, prior, tracks, proposal, box, split, centre, gradient, force, at, work)
@@ -186,18 +206,9 @@ def advance(
                 stats[draw, 2] += same / (jumps * sweeps)
                 continue
             _centre(
-                problem,
-                prior,
-                tracks,
-                proposal,
-                new_box,
-                new_split,
-                new_centre,
-                new_gradient,
-                force,
-                at,
-                work,
-            )
+                problem, prior, tracks, proposal, new_box, new_split,
+                new_centre, new_gradient, force, at, work,
+            )  # fmt: skip
             _place(proposal.root[new_box], new_centre, z, trial)
             reached = _log_posterior(
                 problem, prior, tracks, new_split, trial, new_gradient, at, work

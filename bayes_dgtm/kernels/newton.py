@@ -11,7 +11,6 @@ from bayes_dgtm.kernels.rows import EXPECTED, LOWEST_ZETA, OBSERVED, WORKSPACE, 
 from bayes_dgtm.kernels.structures import Array, PriorArrays, Problem
 
 CONVERGED, FAILED, UNBOUNDED = range(3)
-_MAX_ITERATIONS = 200
 _MAX_HALVINGS = 30
 _STRIDE = 4.0  # about the most that one coefficient may change a log dispersion in one step
 
@@ -80,13 +79,13 @@ def _objective(
 @kernel
 def maximise(
     problem: Problem, prior: PriorArrays, delay: int, runs: Array, held: Array, start: Array,
-    warm: bool, tolerance: float,
+    warm: bool, tolerance: float, limit: int,
 ) -> tuple[int, int, float, Array, Array]:  # fmt: skip
     """Maximise the log posterior by Newton's method, scoring where its matrix is indefinite.
 
-    ``runs`` holds a state, a start and a stop for each run of sorted rows; coefficients marked
-    ``held`` keep their starting values. Returns the status, the number of iterations, the
-    maximum, its location and the information there.
+    ``runs`` holds a state, a start and a stop for each run of sorted rows. Coefficients marked
+    ``held`` keep their starting values, and ``limit`` caps the iterations. Returns the status,
+    the number of iterations, the maximum, its location and the information there.
     """
     size = len(start)
     free, trial, step, gradient = start.copy(), np.empty(size), np.empty(size), np.empty(size)
@@ -96,10 +95,9 @@ def maximise(
     copy(start, trial)
     value, scale, halvings, iteration = -math.inf, 1.0, 0, 0
     level = OBSERVED if warm else EXPECTED
-    slack = (
-        0.3 if len(prior.addresses) else 0.0
-    )  # steps follow a smoothed version of a custom prior
-    while iteration < _MAX_ITERATIONS:
+    # Steps follow a smoothed version of a custom prior, so they may lose a little.
+    slack = 0.3 if len(prior.addresses) else 0.0
+    while iteration < limit:
         reached = _objective(
             problem, prior, delay, runs, held, trial, level, gradient, information, space, work
         )
@@ -129,7 +127,8 @@ def maximise(
             for k in range(size):
                 free[k] += step[k]
             return CONVERGED, iteration, value + 0.5 * decrement, free, information
-        if halvings > _MAX_HALVINGS:  # no step helps: rounding error, or the edge of a link's range
+        # Rounding error, a ridge that rises ever more slowly, or the edge of a link's range.
+        if halvings > _MAX_HALVINGS or iteration == limit - 1:
             return CONVERGED if decrement < 1e-4 else FAILED, iteration, value, free, information
         for k in range(size):
             trial[k] = free[k] + step[k]

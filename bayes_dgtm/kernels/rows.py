@@ -43,7 +43,8 @@ def dot(a: Array, b: Array, count: int) -> float:
 
 
 @numba.njit(_nrt=False, no_cpython_wrapper=True, fastmath={"reassoc"})
-def _sum(a: Array, count: int) -> float:
+def total_of(a: Array, count: int) -> float:
+    """Return the sum of the first entries."""
     total = 0.0
     for i in range(count):
         total += a[i]
@@ -75,6 +76,12 @@ def _call_family(
     if law.conversion != SAME and task != DENSITY:
         for i in range(count):
             work[first_row + 1, i] *= slope[i] if task == SCORES else slope[i] * slope[i]
+    for i in range(count if law.barrier else 0):
+        if task == INFORMATION:
+            work[first_row + 1, i] += law.barrier / (eta[i] * eta[i])
+        else:
+            work[first_row, i] += law.barrier * math.log(eta[i])
+            work[first_row + 1, i] += law.barrier / eta[i]
 
 
 @routine
@@ -155,7 +162,7 @@ def accumulate(
     for first in range(start, stop, BLOCK):
         count = min(BLOCK, stop - first)
         _evaluate_block(problem, values, delay, state, first, count, level, work)
-        total += _sum(work[LOG_DENSITY], count)
+        total += total_of(work[LOG_DENSITY], count)
         if level == VALUE:
             continue
         if has_eta:  # the mean's terms act on the dispersion too, and eta becomes a term

@@ -26,6 +26,9 @@ class Law(NamedTuple):
     conversion: int
     power: float
     table: Array
+    barrier: float = (
+        0.0  # adds this times log η to each row, to keep a search inside a link's range
+    )
 
 
 class Tracks(NamedTuple):
@@ -66,6 +69,16 @@ class PriorArrays(NamedTuple):
     upper: Array
 
 
+class Mirrors(NamedTuple):
+    """Changes of the sign of λ, in terms of reported coefficients; see `kernels.mirror`."""
+
+    turned: Array  # (mirror, coefficient) which ones change sign
+    legs: Array  # a row for each regime: its mirror, state, segment, and two intercepts or -1
+    partners: Array  # (leg, coefficient) the dispersion's coefficient of the same term, or -1
+    to_centred: Array
+    to_reported: Array
+
+
 class Moves(NamedTuple):
     """How a chain moves between two kept draws."""
 
@@ -75,6 +88,7 @@ class Moves(NamedTuple):
     fine_share: float  # of glides with smaller steps, which free a chain from a steep tail
     long_share: float  # of glides through several turns, which cross a flat one
     redraw_every: int  # sweeps
+    reflect_every: int
 
 
 class Proposal(NamedTuple):

@@ -26,6 +26,14 @@ def new_figure(width: float, height: float) -> "Figure":
     return plt.figure(figsize=(width, height), layout="constrained")
 
 
+def label_dates(ax: "Axes") -> None:
+    """Give a time axis short labels that do not collide."""
+    from matplotlib import dates
+
+    ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
 def regime_colour(regime: int) -> str:
     """Return the colour of a regime, counted from 0."""
     return f"C{regime}"
@@ -44,13 +52,10 @@ def markers(count: int) -> dict[str, Any]:
 
 def time_axis(ax: "Axes", model: "DGTM") -> Array:
     """Label the horizontal axis, and return where each position of the table lies on it."""
-    from matplotlib import dates
-
     time = model.table.time
     at = plain_times(time.tz_localize(None) if getattr(time, "tz", None) else time)
     if at.dtype.kind == "M":
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        label_dates(ax)
     plottable = at.dtype.kind in "iufM"
     name = time.name or ("time" if at.dtype.kind == "M" else "row")
     ax.set_xlabel(str(name) if plottable else "row", **LITERAL)

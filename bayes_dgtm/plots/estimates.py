@@ -84,7 +84,7 @@ def plot_threshold(fit: Any, ml: "MLFit | bool" = True) -> "Figure":
         for ax, delay in zip(axes[:, j], delays, strict=True):
             chosen, over = fit.parameters.delay == delay, ax
             ax.set_title(
-                f"delay {delay}" + f", probability {chosen.mean():.2f}" * bayesian,
+                f"delay {delay}" + (f", probability {chosen.mean():.2f}" if bayesian else ""),
                 fontsize="medium",
             )
             ax.set_xlabel(f"{name} on {wording.delayed_name(fit.model.sample, delay)}", **LITERAL)
@@ -153,7 +153,7 @@ def _profile(ax: "Axes", profile: pd.DataFrame, limits: tuple[float, float]) -> 
     seen = slice(max(first - 1, 0), stop + 1)
     ax.plot(
         at[seen], height[seen], drawstyle="steps-post", color="C1", linewidth=1.1,
-        marker="." * (len(at[seen]) < 40), label="profile log likelihood",
+        marker=("." if len(at[seen]) < 40 else ""), label="profile log likelihood",
     )  # fmt: skip
     ax.set(ylim=(-_DEPTH, 0.5), ylabel="below the maximum")
 
@@ -205,7 +205,8 @@ def plot_coefficients(fit: Any, prob: float = 0.9, ml: "MLFit | bool" = True) ->
             )
         labels = [design.coefficients[k] for k in positions]
         texts = [
-            term + (f", {'regime ' * (regime != SHARED)}{regime}" if design.splits.cuts else "")
+            term
+            + (f", {'regime ' if regime != SHARED else ''}{regime}" if design.splits.cuts else "")
             for _, regime, term in labels
         ]
         ax.set_yticks(places, texts, **LITERAL)

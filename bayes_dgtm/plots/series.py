@@ -58,7 +58,7 @@ def plot_regimes(fit: Any, submodel: str = "mean", *, ax: "Axes | None" = None) 
     if model.design.splits.cuts:
         delay = int(np.bincount(fit.parameters.delay).argmax())
         title = f"By {wording.delayed_name(model.sample, delay)}"
-        title += ", or another delay" * bool((fit.parameters.delay == delay).mean() < _UNSURE)
+        title += ", or another delay" if (fit.parameters.delay == delay).mean() < _UNSURE else ""
     canvas.legend_above(ax, 5, title=title, alignment="left", markerscale=4.5 / style["markersize"])
     return ax
 

@@ -59,7 +59,7 @@ def plot_predictive_spectrum(
     spectrum = _thinned(check.spectrum, choice(axis, "`axis`", _AXES))
     ax, at = canvas.new_figure(8, 4).subplots() if ax is None else ax, spectrum[axis]
     label = f"{100 * check.prob:g}% of {check.paths:,} replicates"
-    label += ", given the observed lags" * check.conditioned
+    label += ", given the observed lags" if check.conditioned else ""
     ax.plot(at, spectrum["density"], color="0.1", label="data", zorder=3)
     ax.plot(at, spectrum["median"], color="C0", label="median")
     ax.fill_between(

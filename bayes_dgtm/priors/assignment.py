@@ -11,7 +11,7 @@ from bayes_dgtm.specification import SUBMODELS
 
 
 def assign_priors(priors: Any, design: Design) -> dict[int, Prior]:
-    """Return the user's prior for each coefficient that has one; the narrowest statement wins."""
+    """Return the user's prior for each coefficient that has one; fewer terms win, then fewer regimes."""
     if not isinstance(priors, Mapping | None):
         raise ModelError(
             "`priors` is a dict by submodel, as in {'mean': dg.Prior('Normal', mu=0, sigma=2)}."
@@ -24,8 +24,16 @@ def assign_priors(priors: Any, design: Design) -> dict[int, Prior]:
                 f"There is a prior for the {submodel}, but the model has no {submodel} coefficients."
             )
         statements += _statements(entry, set(design.positions(submodel).tolist()), submodel, design)
-    widest_first = sorted(statements, key=lambda statement: -len(statement[0]))
-    return {k: prior for positions, prior in widest_first for k in positions}
+
+    def breadth(statement: tuple[set[int], Prior]) -> tuple[int, int]:
+        labels = [design.coefficients[k] for k in statement[0]]
+        return len({label.term for label in labels}), len(labels)
+
+    return {
+        k: prior
+        for positions, prior in sorted(statements, key=breadth, reverse=True)
+        for k in positions
+    }
 
 
 def _statements(

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_dgtm.design import ETA, Design, Predictor
+from bayes_dgtm.design import INTERCEPT, Design, Predictor
+from bayes_dgtm.families import REAL
 from bayes_dgtm.inference.baseline import Baseline
 from bayes_dgtm.inference.problem import Centring, flat_prior, on_link_scale
 from bayes_dgtm.kernels.structures import Array, PriorArrays
@@ -18,13 +19,15 @@ _MEAN_SCALE = 2.0
 _DISPERSION_SCALE = 2.0
 _ETA_SCALE = 1.5
 _DISPERSION_INTERCEPT_SCALE = 3.0
+_MAX_CROWDING = 5.0
 
 
 @dataclass(frozen=True, eq=False)
 class JointPrior:
     """Independent priors on the coefficients of the centred terms.
 
-    Centring changes only intercepts, and none that the user gave a prior.
+    The terms are also orthogonal, so the defaults depend only on the space that they span.
+    A coefficient with a prior of the user's stays as it is reported.
 
     Attributes
     ----------
@@ -109,19 +112,22 @@ class JointPrior:
         """Return each coefficient's prior in words."""
         moved = np.count_nonzero(self.centring.to_centred, axis=1) > 1
         return [
-            f"{prior!r}{' at the means of the terms' * int(m)}"
-            for prior, m in zip(self.priors, moved, strict=True)
+            f"{prior!r} {'at the means of the terms' if label.term == INTERCEPT else 'with later terms orthogonal'}"
+            if is_moved
+            else repr(prior)
+            for prior, label, is_moved in zip(
+                self.priors, self.centring.design.coefficients, moved, strict=True
+            )
         ]
 
 
 def joint_prior(design: Design, given: dict[int, Prior], baseline: Baseline) -> JointPrior:
     """Complete the user's priors with the defaults."""
-    centring = Centring(design, raw=set(given))
+    centring = Centring(design, raw=set(given), orthogonal=True)
     mean, sd = np.zeros((2, len(design.coefficients)))
     for submodel, _, predictor in design.predictors():
-        if not predictor.names:
-            continue
         offset = 0.0 if predictor.offset is None else predictor.offset
+        columns = centring.columns(predictor)
         if submodel == "mean":
             centre, spread = _location_and_spread(design, offset)
             intercept_sd = _MEAN_SCALE * spread
@@ -131,15 +137,38 @@ def joint_prior(design: Design, given: dict[int, Prior], baseline: Baseline) -> 
                 baseline.log_dispersion - np.mean(offset),
                 _DISPERSION_INTERCEPT_SCALE,
             )
-            effects = np.array(
-                [_ETA_SCALE if name == ETA else _DISPERSION_SCALE for name in predictor.names]
+            effects = np.full(len(predictor.names), _DISPERSION_SCALE)
+            if predictor.has_eta:
+                columns = np.column_stack(
+                    [columns, on_link_scale(design) - centring.shifts(predictor)[-1]]
+                )
+                effects[-1] = _ETA_SCALE
+            if design.family.support == REAL:
+                effects *= _crowding(columns)
+        if predictor.names:
+            mean[predictor.index], wanted = _default(
+                columns, predictor, centre, intercept_sd, effects
             )
-        wanted = _default_sd(centring, predictor, centre, intercept_sd, effects)
-        sd[predictor.index] = np.maximum(sd[predictor.index], wanted)
-        if predictor.has_intercept:
-            mean[predictor.index[0]] = centre
+            sd[predictor.index] = np.maximum(sd[predictor.index], wanted)
     priors = [given.get(k) or Prior("Normal", mu=mean[k], sigma=sd[k]) for k in range(len(sd))]
     return JointPrior(centring, tuple(priors), sd)
+
+
+def _crowding(columns: Array) -> Array:
+    """Return how much less each term varies in its denser half than a normal one would.
+
+    Without a log link, a skewed series has its calm regime in a sliver of its range, where the
+    dispersion needs far steeper slopes.
+    """
+    halves = np.array_split(np.sort(columns, axis=0), 2)
+    denser = np.minimum(*(half.std(axis=0) for half in halves)) / math.sqrt(1 - 2 / math.pi)
+    ratio = np.divide(
+        columns.std(axis=0),
+        denser,
+        out=np.ones(len(denser)),
+        where=denser > 1e-9 * columns.std(axis=0),
+    )
+    return np.clip(ratio, 1, _MAX_CROWDING)
 
 
 def _location_and_spread(design: Design, offset: Array | float) -> tuple[float, float]:
@@ -154,13 +183,21 @@ def _location_and_spread(design: Design, offset: Array | float) -> tuple[float, 
     return centre, spread
 
 
-def _default_sd(
-    centring: Centring, predictor: Predictor, centre: float, intercept_sd: float, effects: Array
-) -> Array:
-    means, spreads = centring.moments(predictor)
-    if not predictor.has_intercept:  # the terms must then carry the level too
-        return np.hypot(effects, centre) / np.hypot(means, spreads)
-    slopes = effects[1:] / spreads[1:]
-    # An intercept must also reach as far as the terms that could not be centred can move it.
-    left_over = (means - centring.shifts(predictor))[1:] * slopes
-    return np.array([math.hypot(intercept_sd, *left_over), *slopes])
+def _default(
+    columns: Array, predictor: Predictor, centre: float, intercept_sd: float, effects: Array
+) -> tuple[Array, Array]:
+    """Return the means and standard deviations of a predictor's default priors."""
+    means, spreads = columns.mean(axis=0), columns.std(axis=0)
+    location = np.zeros(len(means))
+    if predictor.has_intercept:
+        location[0], slopes = centre, effects[1:] / np.where(spreads[1:] > 0, spreads[1:], 1.0)
+        # An intercept must also reach as far as the terms that could not be centred can move it.
+        return location, np.array([math.hypot(intercept_sd, *means[1:] * slopes), *slopes])
+    sizes, width = np.hypot(means, spreads), predictor.matrix.shape[1]
+    location[:width] = (
+        np.linalg.lstsq(columns[:, :width] / sizes[:width], np.ones(len(columns)))[0]
+        / sizes[:width]
+    )
+    if np.allclose(columns @ location, 1):  # as with a coefficient for every category
+        return centre * location, effects / sizes
+    return 0 * location, np.hypot(effects, centre) / sizes  # the terms must carry the level too

@@ -11,10 +11,10 @@ from scipy import special
 from bayes_dgtm.arguments import probability
 from bayes_dgtm.draws import threshold_labels
 from bayes_dgtm.errors import ModelError
-from bayes_dgtm.inference.information import aliased, inverse, score_and_information
+from bayes_dgtm.inference.information import aliased, inverse, predictors_at, score_and_information
 from bayes_dgtm.inference.ml import Maximum
 from bayes_dgtm.inference.problem import Centring
-from bayes_dgtm.likelihood import Parameters
+from bayes_dgtm.likelihood import Parameters, row_regimes
 from bayes_dgtm.results import ml_summary
 from bayes_dgtm.results.fit import Fit
 from bayes_dgtm.results.summary import Summary
@@ -75,6 +75,16 @@ class MLFit(Fit):
             if flat.any():  # the intercept runs off with any slope that does
                 flat[0] |= predictor.has_intercept
                 flags[predictor.index[flat]] = "boundary"
+        if has_zeros and math.isfinite(
+            design.link.power
+        ):  # a mean of zero is the edge of such a link
+            eta, regimes = (
+                predictors_at(design, *point[1:])[0],
+                row_regimes(design, self.parameters)[0][0],
+            )
+            for regime in np.unique(regimes[eta < 1e-6 * eta.mean()]):
+                index = design.mean[regime].index
+                flags[index[flags[index] == ""]] = "boundary"
         covariance = centring.to_reported @ centred @ centring.to_reported.T
         covariance[flags != ""] = covariance[:, flags != ""] = np.nan
         return covariance, flags
@@ -98,7 +108,7 @@ class MLFit(Fit):
         pandas.DataFrame
             By (submodel, regime, term): ``estimate``, ``se``, ``lower``, ``upper`` and ``flag``.
             The flag is ``"not estimable"`` for a term that is constant or collinear in its regime,
-            and ``"boundary"`` where the likelihood keeps rising as the coefficient runs off.
+            and ``"boundary"`` where the maximum is a limit and has no standard error.
         """
         covariance, flags = self._uncertainty
         estimate = np.where(flags == "not estimable", np.nan, self.maximum.coefficients)
@@ -136,8 +146,8 @@ class MLFit(Fit):
         """The maximum at each candidate: ``delay``, ``threshold``, ``log_likelihood``, ``exact``.
 
         Where ``exact`` is false the value is a quadratic prediction from a nearby fit. Candidates
-        with no maximum are left out; see `excluded`. With several thresholds, the one in the
-        column ``cut`` varies while the delay and the others stay at their estimates.
+        with no maximum are left out; see `excluded`. With several thresholds, each row is for
+        the one in the column ``cut``, with the others where they are predicted to do best.
         """
         splits, found = self.model.design.splits, self.maximum
         kept = np.flatnonzero(~np.isnan(found.profile) & (splits.cuts > 0))

@@ -18,8 +18,8 @@ _PIECES_SHOWN = 4
 _FLAG_NOTES = {
     "not estimable": "Not estimable, being constant or collinear within the regime: {}.",
     "boundary": (
-        "On a boundary, where the likelihood keeps rising towards a finite limit, as when counts "
-        "show no overdispersion or are all zero; the size of the estimate means nothing: {}."
+        "On a boundary, as when counts show no overdispersion or a mean reaches zero, so there is "
+        "no standard error, and an estimate that runs off has no meaningful size: {}."
     ),
 }
 
@@ -28,7 +28,9 @@ def summarise(fit: "MLFit", prob: float) -> Summary:
     """Return the summary, laid out like the Bayesian one."""
     model, sections, notes = fit.model, [], []
     design, table = model.design, fit.coefficients(prob)
-    counted = ", with one for the delay and each threshold unless fixed" * bool(design.splits.cuts)
+    counted = (
+        ", with one for the delay and each threshold unless fixed" if design.splits.cuts else ""
+    )
     facts = model.facts() | {
         "Fit": f"log likelihood {fit.log_likelihood:.3f}; AIC {fit.aic:.2f}; BIC {fit.bic:.2f} "
         f"({fit.parameter_count} parameters{counted})"
@@ -39,7 +41,12 @@ def summarise(fit: "MLFit", prob: float) -> Summary:
             wording.threshold_names(design),
         )
         lines = [
-            f"The {name} is {wording.threshold_text(design, value)}, within {_set_text(fit, pieces)}"
+            f"The {name} is {wording.threshold_text(design, value)}, "
+            + (
+                f"within {_set_text(fit, pieces)}"
+                if model.specification.thresholds is None
+                else "as given"
+            )
             for name, value, pieces in zip(
                 names, thresholds, _sets_at_delay(fit, prob), strict=True
             )

@@ -21,6 +21,7 @@ type Array = np.ndarray
 _SHOWN = 0.05  # the least probability of a mode that is listed
 _DOMINANT = 0.9  # a mode this probable may stand for the whole posterior
 _BINS = 40
+_FAR_OUT = 2.0  # interquartile ranges of the prior: 2.7 standard deviations of a normal
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +127,12 @@ def summarise(fit: "BayesFit", prob: float) -> Summary:
         found["probability"] = found["probability"].map("{:.3f}".format)
         sections += [
             Section(
-                "Rule" + f" in the leading mode (probability {modes[0].probability:.2f})" * several,
+                "Rule"
+                + (
+                    f" in the leading mode (probability {modes[0].probability:.2f})"
+                    if several
+                    else ""
+                ),
                 rule,
             ),
             Section(
@@ -164,11 +170,11 @@ def _location_notes(design: Design, parameters: Parameters, splits: Array, mode:
                 f"The data do not locate the {name}: the regimes beside it hardly differ. "
                 "Compare with a model of fewer regimes."
             )
-        elif spans[j] > 0.5 * np.ptp(candidates) and design.splits.grids is None:
+        elif spans[j] > 0.5 * np.ptp(candidates) and piled[j] < 0.8 and design.splits.grids is None:
             notes.append(
                 f"The data do not locate the {name}: its draws spread over most of the candidates."
             )
-        if piled[j] > 0.3:
+        elif piled[j] > 0.3:
             notes.append(wording.TRIM_NOTE.format(name=name))
     return notes
 
@@ -205,8 +211,18 @@ def _prior_notes(prior: JointPrior, coefficients: Array) -> list[str]:
         for draws in (prior.draw(np.random.default_rng(0), 2000), coefficients)
     )
     width = before[2] - before[0]
-    unmoved = (after[2] - after[0] > 0.7 * width) & (np.abs(after[1] - before[1]) < width)
-    labels = [prior.centring.design.coefficients[k] for k in np.flatnonzero(unmoved)]
+    moved = np.abs(after[1] - before[1]) / width
+    findings = {
+        "The data barely move these coefficients from their prior": (
+            after[2] - after[0] > 0.7 * width
+        )
+        & (moved < 1),
+        "These coefficients lie far out in their prior, which may hold them back; compare fit_ml()": moved
+        > _FAR_OUT,
+    }
+    labels = prior.centring.design.coefficients
     return [
-        f"The data barely move these coefficients from their prior: {', '.join(map(str, labels))}."
-    ] * bool(labels)
+        f"{finding}: {', '.join(str(labels[k]) for k in np.flatnonzero(found))}."
+        for finding, found in findings.items()
+        if found.any()
+    ]

@@ -67,7 +67,7 @@ class Summary:
         for section in self.sections:
             parts.append(f"<h4>{html.escape(section.title)}</h4>")
             parts.append(
-                f"<p>{'<br>'.join(map(html.escape, section.lines))}</p>" * bool(section.lines)
+                f"<p>{'<br>'.join(map(html.escape, section.lines))}</p>" if section.lines else ""
             )
             if section.table is not None:
                 parts.append(_formatted(section.table).to_html(border=0))

@@ -16,8 +16,8 @@ def model_facts(spec: Specification, sample: Sample, design: Design) -> dict[str
     facts = {"Mean": "; ".join(spec.formula)}
     if spec.family.has_dispersion:
         facts["Dispersion"] = "log φ " + "; ".join(text.strip() for text in spec.dispersion)
-    facts["Family"] = f"{spec.family}, {spec.link} link" + f", trials {spec.trials}" * (
-        spec.trials is not None
+    facts["Family"] = f"{spec.family}, {spec.link} link" + (
+        f", trials {spec.trials}" if spec.trials is not None else ""
     )
     facts["Regimes"] = "1"
     if design.splits.cuts and sample.threshold is not None:
@@ -25,7 +25,9 @@ def model_facts(spec: Specification, sample: Sample, design: Design) -> dict[str
         facts["Regimes"] = (
             f"{spec.regimes} by {sample.threshold.name}, at delay {delays}; trim {spec.trim:g}"
         )
-        facts["Regimes"] += "; the dispersion has its own threshold" * design.splits.own_dispersion
+        facts["Regimes"] += (
+            "; the dispersion has its own threshold" if design.splits.own_dispersion else ""
+        )
     if spec.shared:
         facts["Shared"] = "; ".join(
             f"{submodel}: {', '.join(terms)}" for submodel, terms in spec.shared.items()
@@ -42,8 +44,10 @@ def dropped_delays(spec: Specification, sample: Sample, design: Design) -> list[
         for d, weight in zip(sample.delays, weights, strict=True)
         if weight and d not in design.splits.delays
     ]
-    return [f"Delay {', '.join(lost)} has no admissible threshold and was left out."] * bool(
-        lost and design.splits.cuts
+    return (
+        [f"Delay {', '.join(lost)} has no admissible threshold and was left out."]
+        if lost and design.splits.cuts
+        else []
     )
 
 
@@ -52,7 +56,7 @@ def delayed_name(sample: Sample, delay: int) -> str:
     assert sample.threshold is not None
     name = sample.threshold.name
     bare = name.isidentifier() or (name.endswith((")", "`")) and name.split("(")[0].isidentifier())
-    return f"{name if bare else f'({name})'}[t{f'-{delay}' * (delay > 0)}]"
+    return f"{name if bare else f'({name})'}[t{f'-{delay}' if delay > 0 else ''}]"
 
 
 def threshold_text(design: Design, value: float) -> str:

@@ -1,0 +1,52 @@
+"""The near symmetry that eta gives the likelihood.
+
+Turning the mean's slopes and λ to the other sign, and mending the intercepts, leaves the
+dispersion as it was. Where the slopes are weak, both signs fit, and no path joins them.
+"""
+
+import numpy as np
+
+from bayes_dgtm.jit import kernel
+from bayes_dgtm.kernels.rows import dot, total_of
+from bayes_dgtm.kernels.structures import (
+    ETA_COEFFICIENT,
+    MEAN_WIDTH,
+    Array,
+    Mirrors,
+    Problem,
+    Tracks,
+)
+
+
+@kernel
+def reflect(
+    problem: Problem, tracks: Tracks, mirrors: Mirrors, mirror: int, split: Array, free: Array
+) -> Array:
+    """Return the coefficients' image. At one split the map is its own inverse and keeps volume."""
+    size, turned = len(free), mirrors.turned[mirror]
+    before, part, after, out = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    for k in range(size):
+        before[k] = dot(mirrors.to_reported[k], free, size)
+        part[k] = before[k] if turned[k] else 0.0
+        after[k] = before[k] - 2.0 * part[k]
+    for leg in range(len(mirrors.legs)):
+        owner, state, segment, level, dispersion_level = mirrors.legs[leg]
+        if owner != mirror:
+            continue
+        start = split[segment] if segment else 0
+        stop = split[segment + 1] if segment + 1 < len(split) else tracks.order.shape[1]
+        slope, average = before[problem.states[state, ETA_COEFFICIENT]], 0.0
+        if level >= 0:  # η turns about its average in the regime
+            for term in range(problem.states[state, MEAN_WIDTH]):
+                column = problem.data[tracks.delay[split[0]], problem.channels[state, term], start:]
+                weight = dot(mirrors.to_centred[problem.coefficients[state, term]], part, size)
+                average += weight * total_of(column, stop - start) / (stop - start)
+            after[level] += 2.0 * average
+        if dispersion_level >= 0:
+            after[dispersion_level] += 2.0 * slope * average
+        for k in range(size):
+            if mirrors.partners[leg, k] >= 0:
+                after[mirrors.partners[leg, k]] += 2.0 * slope * before[k]
+    for k in range(size):
+        out[k] = dot(mirrors.to_centred[k], after, size)
+    return out
