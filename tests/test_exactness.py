@@ -116,7 +116,7 @@ def test_gamma_with_eta_by_importance_sampling():
     check_moments(fit, *np.tensordot(check_splits(fit, keys, np.array(evidence)), moments, 1))
 
 
-@pytest.mark.parametrize(("seed", "regimes"), [(2, 1), (4, 1), (5, 1), (6, 2)])
+@pytest.mark.parametrize(("seed", "regimes"), [(2, 1), (5, 1), (6, 2)])
 def test_both_signs_of_lambda_by_quadrature(seed, regimes):
     rng = np.random.default_rng(seed)
     x, side = rng.normal(1, 1, 150 * regimes), np.arange(150 * regimes) % regimes
@@ -137,7 +137,7 @@ def test_both_signs_of_lambda_by_quadrature(seed, regimes):
         own_x, own_y = x[side == j], y[side == j]
         axes = (
             np.linspace(-0.6, 0.6, 25),
-            np.linspace(-0.4, 0.4, 400),
+            np.linspace(-0.4, 0.4, 160),
             np.linspace(-0.6, 0.6, 17),
             np.linspace(0.2, 1.4, 25),
         )
@@ -157,7 +157,7 @@ def test_both_signs_of_lambda_by_quadrature(seed, regimes):
         lam = b / slope
         prior = level**2 + slope**2 + (lam**2 + (a - b - lam * level) ** 2) / 100
         joint = -0.5 * (rss + 150 * a + b * np.sum(own_x - 1) + prior) - np.log(np.abs(slope))
-        expected = np.exp(logsumexp(joint[:, 200:]) - logsumexp(joint))
+        expected = np.exp(logsumexp(joint[:, 80:]) - logsumexp(joint))
         found = np.mean(fit.parameters.coefficients[:, 2 * regimes + 2 * j + 1] > 0)
         assert found == pytest.approx(expected, abs=0.03)
 

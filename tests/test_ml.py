@@ -137,7 +137,10 @@ def test_the_profile_of_one_of_two_thresholds_maximises_over_the_other():
     keys = ["delay", "cut", "threshold"]
     expected = pd.DataFrame(rows, columns=[*keys, "best"]).groupby(keys)["best"].max()
     near = expected[expected > fit.log_likelihood - 5]
-    assert_allclose(fit.profile.set_index(keys)["log_likelihood"][near.index], near, atol=0.1)
+    # The other threshold is placed by a prediction, which the search refines to half a log unit.
+    shortfall = near - fit.profile.set_index(keys)["log_likelihood"][near.index]
+    assert shortfall.between(-1e-6, 0.5).all()
+    assert shortfall.median() < 1e-6
 
 
 def test_a_fixed_threshold_has_no_confidence_set():

@@ -84,7 +84,7 @@ class Sampler:
             if count >= 10:
                 stats = np.concatenate(blocks)
                 far_out += int((stats[:, 3] > _FAR_OUT).sum())
-                moves = _retuned(moves, *stats[:, 1:3].mean(axis=0), fewest, rejections)
+                moves = _retuned(moves, stats[:, 1].mean(), stats[:, 2].mean(), fewest, rejections)
                 reflection = max(reflection, stats[:, 4].max())
                 moves = moves._replace(
                     long_share=0.3 if awkward or far_out > 1 else 0.0,

@@ -89,15 +89,8 @@ def _examine(
     trusted = fit.status == CONVERGED and fit.regular
     information = fit.information if trusted else fit.information * np.nan
     target = optimiser.problem, optimiser.prior, optimiser.tracks
-    yield Box(
-        track,
-        low,
-        high,
-        anchor,
-        fit,
-        *survey(*target, track, low, high, anchor, fit.free, information),
-        False,
-    )
+    change, summary = survey(*target, track, low, high, anchor, fit.free, information)
+    yield Box(track, low, high, anchor, fit, change, summary, False)
 
 
 def _single(optimiser: Optimiser, track: int, cuts: Array, fit: Optimum) -> Box:

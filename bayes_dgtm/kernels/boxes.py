@@ -15,7 +15,7 @@ _CHECKPOINTS = 12  # on each side of the anchor
 _SAFETY = 2.5
 # Once the gain is a sizeable share of a regime's rows, a few stray rows rule its fit, and the
 # quadratic can fall short many times over.
-_SAFETY_PER_SHARE = 60.0
+_SAFETY_PER_SHARE = 200.0
 _CRUDE_START = 10.0
 
 
