@@ -6,6 +6,7 @@ from .backend.block import recover_thresholds as recover_thresholds
 from .backend.block import threshold_likelihood as threshold_likelihood
 from .batch import fit_many as fit_many
 from .checks.comparison import compare as compare
+from .csv_input import read_csv as read_csv
 from .datasets import load_data as load_data
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
@@ -26,4 +27,3 @@ from .results.ml import MLFit as MLFit
 from .storage.reading import load as load
 
 __version__: str
-from .csv_input import read_csv as read_csv

@@ -1,11 +1,9 @@
-"""Studies of LOO: what it prefers, whether LOO-PIT is uniform, and its memory on a long series.
+"""Studies of LOO: what it prefers, and whether LOO-PIT is uniform.
 
-Run as ``./run python benchmarks/comparison.py {preferences,pit,memory}``.
+Run as ``./run python benchmarks/comparison.py {preferences,pit}``.
 """
 
 import argparse
-import resource
-import time
 import warnings
 
 import numpy as np
@@ -70,34 +68,8 @@ def pit(rows, replicates):
     print(table.groupby("model").agg({"distance": "mean", "rejected": ["sum", "count"]}).round(3))
 
 
-def memory(rows, replicates):
-    """Report CPU seconds of a default fit and of its checks, and the process's peak memory."""
-    import matplotlib.pyplot as plt
-
-    def timed(name, function):
-        start = time.process_time()
-        result = function()
-        if hasattr(result, "figure"):
-            result.figure.canvas.draw()
-            plt.close(result.figure)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        print(f"{name:20}{time.process_time() - start:8.2f} s{peak:8.2f} GB", flush=True)
-        return result
-
-    plt.switch_backend("Agg")
-    warm = fit(dg.paper_design(200, 0).model(), 0)
-    warm.loo(), warm.predictive_spectrum(), warm.model.fit_ml(), warm.plot_regimes()
-    model = dg.paper_design(rows, 0).model()
-    result = timed("fit", lambda: model.fit(random_seed=0, progressbar=False))
-    for name in (
-        "loo", "residuals", "ljung_box", "residual_spectrum", "predictive_spectrum",
-        "plot_regimes", "plot_threshold", "plot_fitted", "plot_coefficients", "plot_residuals",
-    ):  # fmt: skip
-        timed(name, getattr(result, name))
-
-
 if __name__ == "__main__":
-    studies = {"preferences": (preferences, 400), "pit": (pit, 800), "memory": (memory, 100_000)}
+    studies = {"preferences": (preferences, 400), "pit": (pit, 800)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--rows", type=int)

@@ -10,7 +10,7 @@ from bayes_dgtm.forecasting.skeleton import skeleton
 
 
 class SimulationMethods:
-    """Inherited by the class that they serve."""
+    """What a model can do by simulation."""
 
     simulate = simulate_model
     prior_predictive = prior_predictive
@@ -19,7 +19,7 @@ class SimulationMethods:
 
 
 class ForecastMethods:
-    """Inherited by the class that they serve."""
+    """The forecasts and dynamics of any fit."""
 
     forecast = forecast
     fitted = fitted

@@ -36,7 +36,7 @@ def check_is_not_numeric_text(table: Table, column: str) -> None:
     else:
         return
     raise DataError(
-        f"Column {column!r} looks numeric, but {problem}. Convert it with "
+        f"Column {column!r} looks numeric, but {problem}. Correct the data, convert it with "
         "pandas.to_numeric(..., errors='coerce'), or wrap it in C(...) to use it as categories."
     )
 

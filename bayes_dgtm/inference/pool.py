@@ -53,6 +53,7 @@ class ChainPool:
                     self._bar.update(len(block.free))
                 if self._stop.is_set():
                     return
+            queue.put(None)
         except Exception as error:  # raised again in the thread that takes the draws
             queue.put(error)
 
@@ -60,8 +61,7 @@ class ChainPool:
         """Yield the blocks of the next chain as they arrive."""
         queue = self._queues[len(self.taken)]
         self.taken.append([])
-        while True:
-            block = queue.get()
+        while (block := queue.get()) is not None:
             if isinstance(block, Exception):
                 raise block
             self.taken[-1].append(block)

@@ -1,9 +1,9 @@
-"""The functions of this package that are methods of models and fits."""
+"""The functions of this package that are methods of fits."""
 
 from bayes_dgtm.storage.writing import save
 
 
 class StorageMethods:
-    """Inherited by the class that they serve."""
+    """Saving, for any fit."""
 
     save = save
