@@ -208,6 +208,11 @@ def _predictors(
             raise ModelError(
                 f"{absent[0]} is shared, so it must be in the {submodel} formula of regime {regime} too."
             )
+    if spec.dispersion_threshold == "own" and all(shared >= set(p.names) for p in predictors):
+        raise ModelError(
+            f"Every {submodel} term is shared, so nothing switches at its threshold. "
+            "Leave out dispersion_threshold='own'."
+        )
     shared = shared if spec.regimes > 1 else set()
     own = [
         [

@@ -132,7 +132,9 @@ def expected_information(design: Design, eta: Array, zeta: Array) -> tuple[Array
     family, link = design.family, design.link
     *_, for_eta, _, for_zeta = row_terms(family, link, design.y, design.size, eta, zeta, EXPECTED)
     with np.errstate(all="ignore"):  # an estimate on a boundary can be far beyond any real value
-        mu, phi = np.clip(link.inverse(eta), 1e-30, 1e30), np.exp(np.clip(zeta, -70, 70))
+        most_mu, most_zeta = (1e12, 12) if family.support.discrete else (1e100, 200)
+        mu, zeta = np.clip(link.inverse(eta), 1e-100, most_mu), np.clip(zeta, -200, most_zeta)
+        eta, phi = link.forward(mu), np.exp(zeta)
     for start in range(0, len(eta), 2000):
         rows = slice(start, start + 2000)
         rule = family.quadrature(mu[rows], phi[rows])

@@ -61,6 +61,7 @@ def changed(column, value, row=40):
         ({"formula": ["y ~ x", "y ~ z"], "shared": {"mean": ["x"]}}, "regime 2 too"),
         ({"shared": {"mean": ["w"]}}, "The terms are: Intercept, x"),
         ({"shared": {"variance": ["Intercept"]}}, "'mean', 'dispersion'"),
+        ({"dispersion_threshold": "own", "shared": {"dispersion": "1"}}, "nothing switches"),
         ({"threshold": 0.5}, "use `thresholds`"),
         ({"regimes": 3, "dispersion_threshold": "own"}, "two regimes"),
         ({"priors": {"mean": {"w": NORMAL}}}, "The terms are: Intercept, x"),

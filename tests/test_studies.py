@@ -3,12 +3,18 @@
 import pytest
 from scipy import stats
 
+import bayes_dgtm as dg
 from benchmarks import calibration, paper_study, score_test, sweep
 
 
 @pytest.mark.parametrize("name", ["gamma_eta", "self_exciting"])
 def test_ranks_are_uniform(name):
     assert calibration.calibrate(calibration.CASES[name], range(60))["inside"].all()
+
+
+@pytest.mark.parametrize("seed", [167, 212, 230])
+def test_counts_on_extreme_boundaries_have_a_maximum(seed):
+    assert sweep.ending(dg.DGTM(**sweep.make_problem(seed)[0]).fit_ml) == ("fitted", "")
 
 
 def test_awkward_problems_end_well():

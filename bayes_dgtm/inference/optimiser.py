@@ -101,6 +101,8 @@ class Optimiser:
             for barrier in self.barriers:
                 found = self.newton(split, edge, barrier=barrier)._replace(regular=False)
                 edge = found.free
+                if found.status != CONVERGED:
+                    break
         return (
             self._either_side(split, found)
             if self._shares_mean and found.status == CONVERGED
@@ -141,6 +143,8 @@ class Optimiser:
         """
         regular, lengths = found.regular, np.diff([0, *split[1:], self.tracks.order.shape[1]])
         for segment, state in enumerate(self.tracks.states[split[0]]):
+            if segment == 1 and len(self._used) > len(lengths):
+                continue  # between the mean's threshold and the dispersion's, no regime is alone
             options: dict = {"held": ~self._used[state], "segments": slice(segment, segment + 1)}
             together, alone = (
                 self.newton(split, found.free, limit, **options) for limit in (1, _BRIEF)

@@ -155,10 +155,11 @@ def build_problem(centring: Centring, zeta_floor: float = -math.inf) -> Problem:
             channel(id(dispersion.offset), dispersion.offset),
             len(dispersion.names) == dispersion.has_intercept and dispersion.offset is None,
         )
-        centre, scale = centring.moments(dispersion)
-        shifts = centring.shifts(dispersion)
-        eta_centre[state] = shifts[-1] if dispersion.has_eta else 0.0
-        reach[dispersion.index] = np.where(scale > 0, scale, np.abs(centre))
+        eta_centre[state] = centring.shifts(dispersion)[-1] if dispersion.has_eta else 0.0
+        # On a log or logit scale, as for log φ, a long step can land where the likelihood is flat.
+        for predictor in (mean, dispersion) if math.isnan(design.link.power) else (dispersion,):
+            centre, scale = centring.moments(predictor)
+            reach[predictor.index] = np.where(scale > 0, scale, np.abs(centre))
     included = channel("included", design.included)
     order = design.splits.tracks.order
     data = np.empty((len(order), len(stored), len(design.y)))

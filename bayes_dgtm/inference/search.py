@@ -16,6 +16,7 @@ from bayes_dgtm.splits import Splits
 
 _STALLED = 30.0  # log units by which a fit that failed is allowed to have fallen short
 _ROUNDS = 6
+_HOPELESS = 200  # fits all over the candidates, none of which had a maximum
 
 
 @dataclass(eq=False)
@@ -75,6 +76,8 @@ class Search:
         for heap in itertools.cycle((by_value, by_bound)):
             cutoff = self.value - (0.0 if len(self.fitted) > limit else margin) - 1e-7
             if not by_bound or -by_bound[0][0] < cutoff:
+                break
+            if self.best is None and len(self.fitted) > _HOPELESS:
                 break
             if rough and len(self.fitted) > limit + budget:
                 self.complete = False
