@@ -1,6 +1,6 @@
 """The size of the linearity test, by the warp-speed method: one replicate for each null series.
 
-python benchmarks/linearity.py [--series 1000]
+./run python benchmarks/linearity.py [--series 1000]
 """
 
 import argparse

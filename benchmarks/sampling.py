@@ -28,7 +28,7 @@ CASES = {
         dg.DGTM, "flow_jok ~ lag(log(flow_jok), [1, 2]) + lag(prec, 1) + temp", dg.load_data("river"),
         family="gamma", dispersion="~ eta", threshold="temp", delay=[0, 1, 2],
     ),
-    **{f"paper_{rows}": partial(paper, rows) for rows in (100, 200, 800, 10_000)},
+    **{f"paper_{rows}": partial(paper, rows) for rows in (100, 200, 800, 3000)},
 }  # fmt: skip
 
 
