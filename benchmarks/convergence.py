@@ -1,4 +1,4 @@
-"""Default fits over many seeds: do all chains find the same delay, and do they mix?
+"""Default fits over many seeds, to see that all chains find the same delay and mix.
 
 ./run python -m benchmarks.convergence [--seeds 20]
 """
@@ -27,14 +27,23 @@ def white_noise(seed):
 
 
 CASES = {
-    "sim_setar_800.csv": lambda _: dg.DGTM("y ~ lag(y, [1, 2])", pd.read_csv(SIMULATED / "sim_setar_800.csv"), delay=[1, 2, 3]),
-    "sim_gamma_800.csv": lambda _: dg.DGTM("y ~ lag(log(y), [1, 2])", pd.read_csv(SIMULATED / "sim_gamma_800.csv"), **GAMMA),
+    "sim_setar_800.csv": lambda _: dg.DGTM(
+        "y ~ lag(y, [1, 2])", pd.read_csv(SIMULATED / "sim_setar_800.csv"), delay=[1, 2, 3]
+    ),
+    "sim_gamma_800.csv": lambda _: dg.DGTM(
+        "y ~ lag(log(y), [1, 2])", pd.read_csv(SIMULATED / "sim_gamma_800.csv"), **GAMMA
+    ),
     **{name: partial(from_file, name) for name in ("lynx", "river", "airquality", "polio")},
     "sunspots, delays 1 to 8": partial(from_file, "sunspots", delay=range(1, 9)),
-    "flow_vat, delays 1 to 4": lambda _: dg.DGTM("flow_vat ~ lag(log(flow_vat), [1, 2])", dg.load_data("river"), family="gamma", delay=range(1, 5)),
+    "flow_vat, delays 1 to 4": lambda _: dg.DGTM(
+        "flow_vat ~ lag(log(flow_vat), [1, 2])",
+        dg.load_data("river"),
+        family="gamma",
+        delay=range(1, 5),
+    ),
     "paper, 100 new rows": lambda seed: dg.paper_design(100, seed).model(),
     "white noise, 300 new rows": white_noise,
-}  # fmt: skip
+}
 
 
 def diagnose(build, seed):

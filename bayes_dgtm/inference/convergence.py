@@ -93,7 +93,10 @@ class Convergence:
             return None
         advice = "Fit again with more `draws`"
         if self.sluggish:
-            advice += "; if that fails, use fewer regimes or terms, raise `trim`, tighten the priors, or use the default link"
+            advice += (
+                "; if that fails, use fewer regimes or terms, raise `trim`, tighten the priors, "
+                "or use the default link"
+            )
         return f"The chains may not have converged: {' and '.join(faults)}. {advice}."
 
     def describe(self) -> str:
