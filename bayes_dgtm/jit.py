@@ -85,6 +85,16 @@ def call_address(context: Any, address: Any, arguments: Any) -> Any:
     return types.void(address, arguments), generate
 
 
+@intrinsic(prefer_literal=True)
+def on_stack(context: Any, length: Any) -> Any:
+    """Return room for a fixed number of floats, which the compiler knows to overlap nothing."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once(builder, ir.DoubleType(), length.literal_value)
+
+    return types.CPointer(types.float64)(length), generate
+
+
 @intrinsic
 def reinterpret(context: Any, value: Any) -> Any:
     """Read a float's bits as an integer, or the reverse."""

@@ -7,7 +7,7 @@ import numba
 from numba import types
 
 from bayes_dgtm.families.base import Family
-from bayes_dgtm.jit import OPTIONS, inlined, stamped
+from bayes_dgtm.jit import OPTIONS, inlined, on_stack, stamped
 
 #: Rows are worked on in blocks that stay in the first-level cache.
 BLOCK = 256
@@ -15,6 +15,7 @@ BLOCK = 256
 #: scores; or the two expected informations, in the places of the scores.
 DENSITY, SCORES, INFORMATION = range(3)
 
+_LANES, _OUTPUT = 8, 3 * BLOCK
 _POINTER = types.CPointer(types.float64)
 _SIGNATURE = types.void(types.int64, types.int64, types.int64, *[_POINTER] * 7)
 compilable = cache(inlined)
@@ -37,7 +38,8 @@ def block_function(family: type[Family]) -> Any:
         compilable(method) for method in (family.log_density, family.score, family.information)
     )
 
-    size = _row_size if family.table is Family.table else _whole_table
+    has_table = family.table is not Family.table
+    size = _whole_table if has_table else _row_size
 
     def evaluate(
         task: int,
@@ -49,31 +51,40 @@ def block_function(family: type[Family]) -> Any:
         table: Any,
         theta: Any,
         zeta: Any,
-        out: Any,
+        results: Any,
     ) -> None:
         # With one dispersion for all rows, the compiler moves its special functions out of the loop.
         common = zeta[0]
-        if task == DENSITY and constant:
-            for i in range(rows):
-                out[i] = log_density(y[i], cached[i], size(sizes, table, i), theta[i], common)
-        elif task == DENSITY:
-            for i in range(rows):
-                out[i] = log_density(y[i], cached[i], size(sizes, table, i), theta[i], zeta[i])
-        elif task == SCORES and constant:
-            for i in range(rows):
-                row = y[i], cached[i], size(sizes, table, i), theta[i], common
-                out[BLOCK + i], out[2 * BLOCK + i] = score(row[0], row[1], row[2], row[3], row[4])
-                out[i] = log_density(row[0], row[1], row[2], row[3], row[4])
-        elif task == SCORES:
-            for i in range(rows):
-                row = y[i], cached[i], size(sizes, table, i), theta[i], zeta[i]
-                out[BLOCK + i], out[2 * BLOCK + i] = score(row[0], row[1], row[2], row[3], row[4])
-                out[i] = log_density(row[0], row[1], row[2], row[3], row[4])
-        else:
-            for i in range(rows):
-                out[BLOCK + i], out[2 * BLOCK + i] = information(
-                    size(sizes, table, i), theta[i], zeta[i]
-                )
+        # Look-ups vectorise only if the output is known not to overlap the table.
+        out = on_stack(_OUTPUT) if has_table else results
+        # Working some rows out twice is quicker than finishing the last few one at a time.
+        whole = rows - rows % _LANES if rows > _LANES else rows
+        for part in range(1 if whole == rows else 2):
+            run = range(rows - _LANES, rows) if part else range(0, whole)
+            if task == DENSITY and constant:
+                for i in run:
+                    out[i] = log_density(y[i], cached[i], size(sizes, table, i), theta[i], common)
+            elif task == DENSITY:
+                for i in run:
+                    out[i] = log_density(y[i], cached[i], size(sizes, table, i), theta[i], zeta[i])
+            elif task == SCORES and constant:
+                for i in run:
+                    row = y[i], cached[i], size(sizes, table, i), theta[i], common
+                    out[BLOCK + i], out[2 * BLOCK + i] = score(*row)
+                    out[i] = log_density(*row)
+            elif task == SCORES:
+                for i in run:
+                    row = y[i], cached[i], size(sizes, table, i), theta[i], zeta[i]
+                    out[BLOCK + i], out[2 * BLOCK + i] = score(*row)
+                    out[i] = log_density(*row)
+            else:
+                for i in run:
+                    out[BLOCK + i], out[2 * BLOCK + i] = information(
+                        size(sizes, table, i), theta[i], zeta[i]
+                    )
+        for field in range(task == INFORMATION, 1 if task == DENSITY else 3):
+            for i in range(rows if has_table else 0):
+                results[field * BLOCK + i] = out[field * BLOCK + i]
 
     # A user's family can change without our sources changing, so it is not cached on disk.
     built_in = family.__module__.startswith("bayes_dgtm.")

@@ -119,7 +119,9 @@ class Binomial(Family):
 
     @staticmethod
     def score(y: float, cached: float, size: float, theta: float, zeta: float) -> tuple:
-        return y / (1.0 + exp(theta)) - (size - y) / (1.0 + exp(-theta)), 0.0
+        odds = exp(-abs(theta))
+        balance = y * odds - (size - y) if theta > 0.0 else y - (size - y) * odds
+        return balance / (1.0 + odds), 0.0
 
     @staticmethod
     def information(size: float, theta: float, zeta: float) -> tuple:

@@ -64,35 +64,33 @@ def _normaliser(table: Array, log_y: float, zeta: float) -> tuple[float, float]:
     """Return log(y × density) at μ = y, and its derivative by log φ."""
     power, first, last, width = table[0], table[1], table[2], table[3]
     log_ratio = (2.0 - power) * log_y - zeta
-    log_peak = log_ratio - log(2.0 - power)
-    if not log_peak < last:
-        correction = power * (power - 3.0) / 24.0 * exp(-log_ratio)
-        return 0.5 * log_ratio - HALF_LOG_TWO_PI + correction, correction - 0.5
-    place = max(log_peak - first, 0.0) / width
+    ratio, log_peak = exp(log_ratio), log_ratio - log(2.0 - power)
+    tabulated = log_peak < last
+    place = (log_peak - first if tabulated and log_peak > first else 0.0) * (1.0 / width)
     piece = int(place + 0.5)
     value = slope = 0.0
     for k in range(_DEGREE + 1):
         slope = slope * (place - piece) + value
-        value = value * (place - piece) + table[_HEADER + piece * (_DEGREE + 1) + k]
+        value = value * (place - piece) + table[np.uint64(_HEADER + piece * (_DEGREE + 1) + k)]
+    slope *= -1.0 / width
     if log_peak < first:  # one summand is all that counts
-        peak = exp(log_peak)
-        return value + (log_peak - first - peak + exp(first)) / (power - 1.0), (peak - 1.0) / (
-            power - 1.0
-        )
-    return value, -slope / width
+        peak, steepness = ratio * (1.0 / (2.0 - power)), 1.0 / (power - 1.0)
+        value += (log_peak - first - peak + exp(first)) * steepness
+        slope = (peak - 1.0) * steepness
+    if not tabulated:
+        correction = power * (power - 3.0) / 24.0 / ratio
+        value, slope = 0.5 * log_ratio - HALF_LOG_TWO_PI + correction, correction - 0.5
+    return value, slope
 
 
 @inlined
 def _misfit(y: float, log_y: float, power: float, theta: float, zeta: float) -> tuple[float, float]:
     """Return the unit deviance over 2φ, and minus its derivative by θ."""
     own, error = exp((2.0 - power) * log_y - zeta), theta - log_y
-    if y == 0.0:
-        rate = exp((2.0 - power) * theta - zeta)
-        return rate / (2.0 - power), -rate
-    rising, falling = exp((2.0 - power) * error), exp((1.0 - power) * error)
-    return own * ((rising - 1.0) / (2.0 - power) + (falling - 1.0) / (power - 1.0)), own * (
-        falling - rising
-    )
+    rising = exp((2.0 - power) * error - (zeta if y == 0.0 else 0.0))
+    falling, above, below = exp((1.0 - power) * error), 1.0 / (2.0 - power), 1.0 / (power - 1.0)
+    misfit = own * ((rising - 1.0) * above + (falling - 1.0) * below)
+    return (rising * above, -rising) if y == 0.0 else (misfit, own * (falling - rising))
 
 
 @dataclass(frozen=True)
@@ -117,13 +115,14 @@ class Tweedie(Family):
 
     @staticmethod
     def log_density(y: float, cached: float, size: Any, theta: float, zeta: float) -> float:
-        normaliser = _normaliser(size, cached, zeta)[0] - cached if y > 0.0 else 0.0
-        return normaliser - _misfit(y, cached, size[0], theta, zeta)[0]
+        normaliser = _normaliser(size, cached, zeta)[0] - cached
+        return (normaliser if y > 0.0 else 0.0) - _misfit(y, cached, size[0], theta, zeta)[0]
 
     @staticmethod
     def score(y: float, cached: float, size: Any, theta: float, zeta: float) -> tuple:
         misfit, by_theta = _misfit(y, cached, size[0], theta, zeta)
-        return by_theta, misfit + (_normaliser(size, cached, zeta)[1] if y > 0.0 else 0.0)
+        normaliser = _normaliser(size, cached, zeta)[1]
+        return by_theta, misfit + (normaliser if y > 0.0 else 0.0)
 
     @staticmethod
     def information(size: Any, theta: float, zeta: float) -> tuple:
