@@ -1,6 +1,7 @@
 """The step method that lets `pymc.sample` move between delays and thresholds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -74,8 +75,11 @@ class ThresholdStep(BlockedStep):
             values = constrain(block.free, lower, upper) @ to_reported
             values = np.where(np.isfinite(lower) | np.isfinite(upper), block.free, values)
             columns = [np.ascontiguousarray(values[:, k]) for k in self.positions.values()]
-            for stats, *row in zip(block.stats[:, : len(STATS)].tolist(), *columns, strict=True):
-                yield (
-                    dict(zip(self.positions, row, strict=True)),
-                    [dict(zip(STATS, stats, strict=True))],
-                )
+            points = _labelled(self.positions, zip(*columns, strict=True))
+            stats = _labelled(STATS, block.stats[:, : len(STATS)].tolist())
+            yield from zip(points, ([own] for own in stats), strict=True)
+
+
+def _labelled(names: Iterable[str], rows: Iterable[Any]) -> Iterator[dict]:
+    # This runs for every draw, and `map` spares it the interpreter.
+    return map(dict, map(zip, repeat(names), rows))

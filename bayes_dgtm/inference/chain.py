@@ -28,6 +28,9 @@ from bayes_dgtm.priors.joint import JointPrior
 
 _BLOCK_WORK = 2_000_000  # rows × steps between returns to Python, for progress and Ctrl-C
 _REDRAW_EVERY = 16
+# Rows. Short series have the least normal posteriors, and their moves cost less than PyMC's
+# handling of a draw.
+_SHORT = 300
 _MAX_STEPS, _MAX_JUMPS = 12, 6
 _FAR_OUT = 4.5  # standard deviations; draws out here show a tail that the normal misses
 
@@ -71,8 +74,7 @@ class Sampler:
         free, split = self._starting_point(rng)
         awkward = self.effort > 1 or len(self.prior.addresses) > 0
         rows = self.tracks.order.shape[1]
-        # Short series have the least normal posteriors, and their steps cost next to nothing.
-        fewest = (3 if rows < 300 else 2 if rows < 2000 else 1) + awkward
+        fewest = (3 if rows < _SHORT else 2 if rows < 2000 else 1) + awkward
         rejections = 0.03 if rows < 500 else 0.07
         moves = Moves(1, 2 * (len(split) > 1), fewest + 1, 0.12 if awkward else 0.07, 0.0, 4, 2)
         far_out, reflection = 0, 0.0
@@ -90,7 +92,8 @@ class Sampler:
                     long_share=0.3 if awkward or far_out > 1 else 0.0,
                     reflect_every=1 if awkward or reflection > 1e-3 else _REDRAW_EVERY,
                 )
-        yield from self._advance(rng, free, split, draws, moves._replace(sweeps=self.effort))
+        sweeps = max(self.effort, 2 if rows < _SHORT else 1)
+        yield from self._advance(rng, free, split, draws, moves._replace(sweeps=sweeps))
 
     def _advance(
         self, rng: np.random.Generator, free: Array, split: Array, count: int, moves: Moves

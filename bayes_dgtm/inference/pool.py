@@ -1,8 +1,9 @@
 """Chains that run ahead in threads, while their draws are taken one chain after another."""
 
+import math
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Self
 
@@ -30,14 +31,17 @@ class ChainPool:
         self._stop, self._lock = threading.Event(), threading.Lock()
         self._bar = progress_bar("Sampling", len(rngs) * (tune + draws), progressbar)
         self._queues: list[SimpleQueue] = [SimpleQueue() for _ in rngs]
-        self._executor = ThreadPoolExecutor(cores)
+        self._executor, self._tune = ThreadPoolExecutor(cores), tune
         self._chains = [sampler.run(rng, tune, draws) for rng in rngs]
         #: The blocks handed out so far, by chain.
         self.taken: list[list[Block]] = []
 
     def __enter__(self) -> Self:
-        for chain, queue in zip(self._chains, self._queues, strict=True):
-            self._executor.submit(self._work, chain, queue)
+        # Tuning often needs the GIL, so all chains finish it before their reader gets busy.
+        chains = list(zip(self._chains, self._queues, strict=True))
+        tuned = [self._executor.submit(self._work, *chain, self._tune) for chain in chains]
+        for chain, earlier in zip(chains, tuned, strict=True):
+            self._executor.submit(self._work, *chain, math.inf, earlier)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -45,15 +49,19 @@ class ChainPool:
         self._executor.shutdown(cancel_futures=True)
         self._bar.close()
 
-    def _work(self, chain: Iterator[Block], queue: SimpleQueue) -> None:
+    def _work(
+        self, chain: Iterator[Block], queue: SimpleQueue, draws: float, after: Future | None = None
+    ) -> None:
         try:
-            for block in chain:
-                queue.put(block)
+            if after is not None:
+                after.result()
+            while draws > 0 and not self._stop.is_set():
+                queue.put(block := next(chain, None))
+                if block is None:
+                    return
+                draws -= len(block.free)
                 with self._lock:
                     self._bar.update(len(block.free))
-                if self._stop.is_set():
-                    return
-            queue.put(None)
         except Exception as error:  # raised again in the thread that takes the draws
             queue.put(error)
 
