@@ -1,5 +1,6 @@
 """Common random numbers, so that shocked and unshocked paths differ only by the shock."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ class CoupledGenerator:
     """Stands in for a NumPy generator, and gives equal blocks of paths the same uniforms.
 
     NumPy's rejection samplers use as many numbers as their parameters demand, so a shared seed
-    would not keep two runs in step. These invert the distribution function instead. Any other
-    method, which a user's family may call, is valid but not coupled.
+    would not keep two runs in step. Any other method, which a user's family may call, is valid
+    but not coupled.
     """
 
     def __init__(self, rng: np.random.Generator, copies: int) -> None:
@@ -25,17 +26,17 @@ class CoupledGenerator:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._rng, name)
 
-    def _uniforms(self, like: Array) -> Array:
-        block = self._rng.random((len(like) // self._copies, *like.shape[1:]))
-        return np.concatenate([np.maximum(block, 1e-17)] * self._copies)
+    def _shared(self, draw: Callable[..., Array], like: Array) -> Array:
+        block = draw(size=(len(like) // self._copies, *like.shape[1:]))
+        return np.concatenate([block] * self._copies)
 
     def uniform(self, low: Array, high: Any) -> Array:
         """Draw between two limits."""
-        return low + (high - low) * self._uniforms(low)
+        return low + (high - low) * self._shared(self._rng.random, low)
 
     def normal(self, mean: Array, sd: Any) -> Array:
         """Draw normal values."""
-        return mean + sd * special.ndtri(self._uniforms(mean))
+        return mean + sd * self._shared(self._rng.standard_normal, mean)
 
     def lognormal(self, mean: Array, sd: Any) -> Array:
         """Draw lognormal values."""
@@ -43,26 +44,50 @@ class CoupledGenerator:
 
     def standard_t(self, df: Array) -> Array:
         """Draw from Student's t."""
-        return special.stdtrit(df, self._uniforms(df))
+        return self.normal(0.0 * df, np.sqrt(0.5 * df / self.standard_gamma(0.5 * df)))
 
     def standard_gamma(self, shape: Array) -> Array:
-        """Draw gamma values; a shape of zero gives zero."""
-        return np.where(shape > 0, special.gammaincinv(shape, self._uniforms(shape)), 0.0)
+        """Draw gamma values by Marsaglia and Tsang's method; a shape of zero gives zero."""
+        # Going through shape + 1 serves small shapes too, with no jump between two methods.
+        centre, values = shape.ravel() + 2 / 3, np.empty(shape.size)
+        pending = np.arange(shape.size)
+        while len(pending):
+            _, own = np.unique(pending % (shape.size // self._copies), return_inverse=True)
+            normal = self._rng.standard_normal(own.max() + 1)[own]
+            slack = self._rng.standard_exponential(own.max() + 1)[own]
+            root = np.maximum(1 + normal / np.sqrt(9 * centre[pending]), 0.0)
+            ratio = root * root * root
+            values[pending] = centre[pending] * ratio
+            misfit = centre[pending] * (ratio - 1 - np.log(ratio)) - 0.5 * normal * normal
+            pending = pending[misfit > slack]
+        shrink = np.exp(-self._shared(self._rng.standard_exponential, shape) / shape)
+        return values.reshape(shape.shape) * shrink
 
     def poisson(self, rate: Array) -> Array:
         """Draw Poisson counts."""
-        uniforms = self._uniforms(rate)
-        exact = np.ceil(special.pdtrik(uniforms, np.minimum(rate, _LARGEST_COUNT)))
-        rough = np.rint(rate + np.sqrt(rate) * special.ndtri(uniforms))
-        return np.where(
-            uniforms <= np.exp(-rate), 0.0, np.where(rate < _LARGEST_COUNT, exact, rough)
-        )
+        normal = self._shared(self._rng.standard_normal, rate)
+        guess = np.maximum(np.rint(rate + np.sqrt(rate) * normal + (normal**2 - 1) / 6), 0.0)
+        exact = np.where(rate < _LARGEST_COUNT, rate, np.nan)
+        return _corrected(guess, special.ndtr(normal), special.pdtr, exact)
 
     def binomial(self, trials: Array, probability: Array) -> Array:
         """Draw binomial counts."""
-        from scipy import stats
+        normal, mean = self._shared(self._rng.standard_normal, probability), trials * probability
+        guess = np.clip(np.rint(mean + np.sqrt(mean * (1 - probability)) * normal), 0.0, trials)
+        return _corrected(guess, special.ndtr(normal), special.bdtr, trials, probability)
 
-        return stats.binom.ppf(self._uniforms(probability), trials, probability)
+
+def _corrected(guess: Array, share: Array, cdf: Callable[..., Array], *parameters: Array) -> Array:
+    """Walk from each guess to the least count whose distribution function reaches its share."""
+    counts, shares = guess.flatten(), share.ravel()
+    flat = [np.broadcast_to(values, guess.shape).ravel() for values in parameters]
+    for step in (1, -1):
+        moving = np.arange(len(counts))
+        while len(moving):
+            reached = cdf(counts[moving] + min(step, 0), *(values[moving] for values in flat))
+            moving = moving[reached < shares[moving] if step > 0 else reached > shares[moving]]
+            counts[moving] += step
+    return counts.reshape(guess.shape)
 
 
 @np.errstate(all="ignore")

@@ -17,10 +17,15 @@ from bayes_dgtm.formulas import Source
 if TYPE_CHECKING:
     from bayes_dgtm.results.fit import Fit
 
+_CELLS, _FEWEST_DRAWS, _MOST_PAIRS = 4_000_000, 1000, 1000
+
 
 @np.errstate(all="ignore")
 def fitted(fit: "Fit", prob: float = 0.9) -> pd.DataFrame:
     """Return the conditional mean and dispersion of every row used, given the observed past.
+
+    Long series use evenly spaced draws, at least 1,000, which puts the intervals' ends within
+    about 0.07 posterior standard deviations.
 
     Parameters
     ----------
@@ -36,10 +41,13 @@ def fitted(fit: "Fit", prob: float = 0.9) -> pd.DataFrame:
     """
     model, prob = fit.model, probability(prob, "prob")
     process, source, rows = Process.of(model), Source.of(model.table), model.sample.rows
-    covariance, parameters = getattr(fit, "covariance", None), fit.parameters
-    if covariance is not None:
-        parameters = spread(parameters, 2001)
-        parameters.coefficients[1:] += _normal_errors(covariance.to_numpy(), 1000)
+    covariance, draws = getattr(fit, "covariance", None), max(_CELLS // len(rows), _FEWEST_DRAWS)
+    if covariance is None:
+        parameters = spread(fit.parameters, min(draws, len(fit.parameters)))
+    else:
+        pairs = min(draws // 2, _MOST_PAIRS)
+        parameters = spread(fit.parameters, 2 * pairs + 1)
+        parameters.coefficients[1:] += _normal_errors(covariance.to_numpy(), pairs)
     evaluator, parts = Evaluator(process, parameters), []
     for block in blocks(len(parameters), len(rows)):
         given = evaluator.at(source, rows[block])

@@ -15,7 +15,7 @@ from bayes_dgtm.likelihood import Parameters, draw_responses
 MAX_CELLS = 25_000_000
 MAX_PATHS = 1_000_000
 DEFAULT_PATHS = 4000
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS = 100_000
 
 #: Gives the responses by (path, row), from the number of their first row and their distribution.
 type Draw = Callable[[int, Conditional], Array]

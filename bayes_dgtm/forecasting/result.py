@@ -29,7 +29,9 @@ def interval(values: Array, prob: float) -> Array:
     """Return the lower end, the median and the upper end over the first axis."""
     tail = (1 - probability(prob, "prob")) / 2
     # Values that occurred: counts stay whole, and huge neighbours cannot overflow.
-    return np.quantile(values, [tail, 0.5, 1 - tail], axis=0, method="inverted_cdf")
+    ranks = np.quantile(np.arange(len(values)), [tail, 0.5, 1 - tail], method="inverted_cdf")
+    # NumPy sorts with SIMD, which beats its selection of several ranks.
+    return np.sort(values, axis=0)[ranks]
 
 
 class Forecast:
