@@ -31,7 +31,7 @@ def interval(values: Array, prob: float) -> Array:
     # Values that occurred: counts stay whole, and huge neighbours cannot overflow.
     ranks = np.quantile(np.arange(len(values)), [tail, 0.5, 1 - tail], method="inverted_cdf")
     # NumPy sorts with SIMD, which beats its selection of several ranks.
-    return np.sort(values, axis=0)[ranks]
+    return np.sort(values, axis=0)[ranks.astype(int)]
 
 
 class Forecast:
