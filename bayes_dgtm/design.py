@@ -246,10 +246,14 @@ def _check_size(spec: Specification, sample: Sample, counts: list[int], total: i
         )
     needed = sum(min_rows(spec.trim, rows, counts))
     if rows < needed:
+        missing = "".join(
+            f" Column {name!r} is missing in {count:,}."
+            for name, count in sample.missing_values().items()
+        )
         raise DataError(
             f"The model needs at least {needed} usable rows, because each regime needs more rows than "
             f"its {max(counts)} coefficients and at least the share `trim` of them. Rows: "
-            f"{sample.describe()}. Use more data, or fewer terms, lags or regimes."
+            f"{sample.describe()}.{missing} Use more data, or fewer terms, lags or regimes."
         )
 
 

@@ -83,7 +83,10 @@ class ModelFile:
         source = self.arguments["data"]
         if source in NAMES:
             return load_data(source)
-        return read_csv(source, time=self.arguments.get("time"), **self.csv)
+        timing = {
+            key: self.arguments[key] for key in ("time", "row_order") if key in self.arguments
+        }
+        return read_csv(source, **timing, **self.csv)
 
     def model(self) -> DGTM:
         """Read the data and build the model."""

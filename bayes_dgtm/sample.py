@@ -48,6 +48,20 @@ class Sample:
         """The times of the rows that are used."""
         return self.table.time[self.rows]
 
+    def missing_values(self) -> dict[str, int]:
+        """Count the missing values of each column that the model reads and that has any."""
+        parts: list[Any] = [
+            self.response,
+            *self.mean,
+            *self.dispersion,
+            self.threshold,
+            self.trials,
+        ]
+        read = dict.fromkeys(name for part in parts if part is not None for name in part.lags)
+        present = self.table.present
+        counts = {name: int(pd.isna(self.table.values(name)[present]).sum()) for name in read}
+        return {name: count for name, count in counts.items() if count}
+
     def describe(self) -> str:
         """Say how many rows were used, and why the others were not."""
         text = f"{len(self.rows):,} of {int(self.table.present.sum()):,} used"

@@ -10,10 +10,12 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from bayes_dgtm.errors import DataError
+from bayes_dgtm.time_zones import on_local_clock
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATE_KINDS = {"datetime64", "datetime", "date", "period"}
 _ISO_DATE = re.compile(r"\d{4}-\d{2}(-\d{2}([T ].*)?)?")
+_OFFSET = re.compile(r"(?<=:\d\d)(\.\d+)?\s*(Z|[+-][\d:]+)$")
 _QUARTER = re.compile(r"\d{4}-?Q[1-4]")
 
 
@@ -173,6 +175,8 @@ def as_times(values: pd.Index | pd.Series) -> pd.Index:
             return pd.PeriodIndex(times, freq=None if kind == "period" else "Q")
         if kind in _DATE_KINDS or kind == "string":
             return _as_datetimes(times)
+    except DataError as error:
+        raise DataError(f"The times in {where} cannot be read. {error}") from None
     except (ValueError, TypeError, OverflowError) as error:
         reason = str(error).splitlines()[0].removesuffix(" You might want to try:")
         raise DataError(
@@ -204,7 +208,11 @@ def _as_datetimes(times: pd.Index) -> pd.DatetimeIndex:
         # Offsets from UTC that change with daylight saving fit in no single fixed zone.
         if pd.to_datetime(times[:1], format="ISO8601").tz is None:
             raise
-        return pd.to_datetime(times, format="ISO8601", utc=True)
+        wall_clock = times.astype(str).str.replace(_OFFSET, r"\1", regex=True)
+        return on_local_clock(
+            pd.to_datetime(times, format="ISO8601", utc=True),
+            pd.to_datetime(wall_clock, format="ISO8601"),
+        )
 
 
 def column_values(column: pd.Series) -> np.ndarray:

@@ -199,3 +199,8 @@ def test_a_closed_pipe_is_silent_and_maximum_likelihood_needs_no_pymc():
     result = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, check=False)
     os.close(writing)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+def test_a_spectrum_with_gaps_names_the_column_and_the_flag(run):
+    error = run("spectrum", "airquality", "--column", "ozone", status=1)
+    assert "ozone lacks 37 of its 153 steps, the first at 1973-05-05. Use --gaps" in error

@@ -115,6 +115,8 @@ def test_files_without_a_sound_table(read, content, message):
         (["1970-02", "1970-01"], pd.Period("1970-01")),
         (["197001", "196912"], pd.Period("1969-12")),
         (["Jun 1970", "May 1970"], pd.Period("1970-05")),
+        (["1971M01", "1970M12"], pd.Period("1970-12")),
+        (["2021-W01", "2020-W53"], pd.Timestamp("2020-12-28")),
         (["Q1 1971", "Q4 1970"], pd.Period("1970Q4")),
         (["2024-01-01 01:00+01:00", "2024-01-01 00:00+01:00"], pd.Timestamp("2023-12-31 23:00Z")),
     ],
@@ -144,3 +146,59 @@ def test_a_stray_word_is_named_only_if_the_model_reads_its_column(read):
     assert len(dg.DGTM("y ~ 1", frame, regimes=1).time) == 20
     with pytest.raises(dg.DataError, match=r"#REF!.* at 2003"):
         dg.DGTM("y ~ x", frame, regimes=1)
+
+
+@pytest.mark.parametrize("form", [None, "%d.%m.%Y %H:%M %z"])
+@pytest.mark.parametrize("zone", ["Europe/Oslo", "America/New_York", "Asia/Tokyo"])
+@pytest.mark.parametrize(("step", "rows"), [("MS", 30), ("D", 300), ("h", 3000)])
+def test_offsets_keep_the_local_clock(read, form, zone, step, rows):
+    times = pd.date_range("2018-01-01", periods=rows + 200, freq=step, tz=zone, name="date")
+    text = pd.Series(np.arange(rows) % 7, times[:rows], name="y").to_csv(date_format=form)
+    table = dg.DGTM("y ~ 1", read(text, date_format=form), regimes=1).table
+    found = table.time.append(table.future(200))
+    assert (found.tz_localize(None) == times.tz_localize(None)).all()
+    assert (found[:rows] == times[:rows]).all()
+
+
+def test_offsets_of_no_zone_are_refused(read):
+    with pytest.raises(dg.DataError, match="offset from UTC changes at 2024-01-02"):
+        read("date,y\n2024-01-01 00:00+01:00,1\n2024-01-02 00:00+07:00,2\n")
+
+
+@pytest.mark.parametrize(
+    ("times", "fault"),
+    [
+        (range(30, 0, -1), "runs backwards"),
+        ([2020 - k // 12 for k in range(30)], "runs backwards"),
+        ([f"vecka {52 - k % 12} {2020 - k // 12}" for k in range(30)], "runs backwards"),
+        ([*range(1950, 1965), *range(1985, 2000)], "skips steps"),
+    ],
+)
+def test_an_unnamed_time_that_is_out_of_order_is_refused(read, times, fault):
+    text = pd.DataFrame({"y": np.arange(30) % 7, "Jahr": times}).to_csv(index=False)
+    with pytest.raises(dg.DataError, match=f"'Jahr' looks like a time that {fault}.*--time"):
+        read(text)
+    assert read(text, row_order=True)["Jahr"].tolist() == list(times)
+
+
+def test_counters_and_running_totals_are_not_refused(read):
+    y = np.random.default_rng(0).poisson(5, 30) + 1
+    frame = pd.DataFrame({"id": range(30), "y": y, "total": y.cumsum(), "left": -y.cumsum()})
+    assert_frame_equal(read(frame.to_csv(index=False)), frame, check_dtype=False)
+
+
+def test_a_clock_column_completes_repeated_dates(read):
+    frame = read("date,time,y\n2021-01-02,0:00,3\n2021-01-01,12:00,2\n2021-01-01,00:00:00,1\n")
+    assert frame.index.tolist() == pd.date_range("2021-01-01", periods=3, freq="12h").tolist()
+    assert frame["y"].tolist() == [1, 2, 3]
+
+
+def test_a_file_of_text_needs_its_header_line(read):
+    with pytest.raises(dg.DataError, match="only text, set `header_line`"):
+        read("g\na\nb\n")
+    assert read("g\na\nb\n", header_line=1)["g"].tolist() == ["a", "b"]
+
+
+def test_an_empty_column_is_named(read):
+    with pytest.raises(dg.DataError, match="Column 'temp' is missing in 20"):
+        dg.DGTM("y ~ temp", read("y,temp\n" + "1,\n2,\n" * 10))

@@ -90,7 +90,14 @@ def spectrum(flags: Flags) -> None:
     table = as_table(data, **_pick(flags, ["time", "row_order"]))
     if "column" not in flags and len(table.columns) != 1:
         raise DataError(f"Choose one of {', '.join(table.columns)} with --column.")
-    values = Expression(flags.get("column") or table.columns[0], table).values
+    chosen = Expression(flags.get("column") or table.columns[0], table)
+    values = pd.Series(chosen.values, name=chosen.name)
+    if values.hasnans and flags.get("gaps", "raise") == "raise":
+        raise DataError(
+            f"{chosen.name} lacks {values.isna().sum():,} of its {len(values):,} steps, the first at "
+            f"{table.label(values.isna().argmax())}. Use --gaps modulate to estimate from the "
+            "observed pairs, or --row-order if skipped times, such as weekends, do not count."
+        )
     function, options = _ESTIMATORS[flags["estimator"]]
     settings = _pick(flags, [*options, "detrend", "taper", "gaps"])
     settings |= {"level": flags["prob"]} if "prob" in flags else {}
@@ -109,7 +116,8 @@ def report(flags: Flags) -> None:
 def _future(flags: Flags) -> pd.DataFrame | None:
     if "future" not in flags:
         return None
-    return ModelFile({"data": Path(flags["future"])}).overridden(flags).data()
+    # A planned covariate may well fall in even steps.
+    return ModelFile({"data": Path(flags["future"]), "row_order": True}).overridden(flags).data()
 
 
 def _pick(flags: Flags, names: Iterable[str]) -> Flags:

@@ -59,13 +59,15 @@ def find_table(rows: Rows, header_line: int | None) -> pd.DataFrame:
     """Return the cells under the header as text by line number, with NaN for missing ones."""
     filled = {line: row for line, row in rows.items() if any(row)}
     numeric = _columns_of_values(list(filled.values()))
-    if not numeric:
-        raise DataError("It has no rows of numbers.")
+    if not numeric and header_line is None:
+        raise DataError(
+            "It has no rows of numbers. If it holds only text, set `header_line` (--header-line)."
+        )
     header = _header_line(filled, numeric) if header_line is None else header_line
     if header not in filled:
         raise DataError(f"`header_line` is {header!r}, but there are no names on that line.")
     below = [line for line in filled if line > header]
-    while below and _holds_names(filled[below[0]], numeric):  # such as a row of units
+    while below and numeric and _holds_names(filled[below[0]], numeric):  # such as a row of units
         below.pop(0)
     if not below:
         raise DataError(f"It has no rows below the column names on line {header}.")

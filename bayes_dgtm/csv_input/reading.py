@@ -9,7 +9,7 @@ import pandas as pd
 from bayes_dgtm.arguments import choice, whole
 from bayes_dgtm.csv_input.layout import find_table, read_rows
 from bayes_dgtm.csv_input.numbers import MARKS, read_numbers
-from bayes_dgtm.csv_input.times import find_time_column, read_dates
+from bayes_dgtm.csv_input.times import check_row_order, find_time_column, read_dates, with_clock
 from bayes_dgtm.errors import DataError, DGTMWarning
 from bayes_dgtm.table_input import as_times, single_column
 
@@ -18,6 +18,7 @@ def read_csv(
     path: str | os.PathLike,
     *,
     time: str | None = None,
+    row_order: bool = False,
     separator: str | None = None,
     decimal: str | None = None,
     date_format: str | None = None,
@@ -35,6 +36,9 @@ def read_csv(
     time : str, optional
         The column of times. By default the one column of dates, or else one without repeats
         that has a name such as ``year``.
+    row_order : bool
+        If no such column is found, keep the file's order even where a column seems to count time
+        backwards or to skip steps.
     separator : str, optional
         One character, or ``"tab"``.
     decimal : {".", ","}, optional
@@ -64,7 +68,10 @@ def read_csv(
         time = find_time_column(cells) if time is None else time
         if time is None:
             _warn_of_empty_rows(cells, path)
-            return read_numbers(cells, decimal, separator).reset_index(drop=True)
+            frame = read_numbers(cells, decimal, separator).reset_index(drop=True)
+            if not row_order:
+                check_row_order(frame)
+            return frame
         cells = cells.dropna(how="all")
         column = single_column(cells, time)
         if column.hasnans:
@@ -72,6 +79,7 @@ def read_csv(
                 f"Line {column.isna().idxmax()} has no {time!r}. Fill it in or delete it."
             )
         if (times := read_dates(column, date_format)) is not None:
+            times = with_clock(times, cells)
             frame = read_numbers(cells.drop(columns=time), decimal, separator)
         else:
             frame = read_numbers(cells, decimal, separator)

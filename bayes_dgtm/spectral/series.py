@@ -101,6 +101,8 @@ def sum_of_squares(values: np.ndarray) -> np.ndarray:
 
 def on_grid(x: Any, dim: Hashable | None = None, default_name: str = "x") -> GriddedSeries:
     """Move time to the last axis, and put NaN where the labels skip a step."""
+    if isinstance(x, pd.DataFrame) and x.shape[1] == 1:
+        x = x.iloc[:, 0]
     name = name_of(x, default_name)
     values = as_floats(x, name)
     labels, coords = None, {}

@@ -1,12 +1,14 @@
 """Placing time labels on an evenly spaced grid, so that a skipped date shows as a gap."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
 from bayes_dgtm.errors import DataError
 
 # Wide enough for decimal years that were rounded, too narrow to hide a skipped step.
-_STEP_TOLERANCE = 0.05
+_STEP_TOLERANCE = 0.1
 _MAX_STEPS_PER_VALUE = 100
 
 
@@ -47,10 +49,9 @@ def _as_times(labels: pd.Index) -> pd.Index | None:
     if isinstance(labels, pd.PeriodIndex) or labels.dtype.kind in "iufmM":
         return labels
     if labels.inferred_type in ("date", "datetime", "string"):
-        try:
-            return pd.to_datetime(labels, format="ISO8601")
-        except ValueError:
-            return None
+        for utc in (False, True):  # offsets that change with daylight saving need the second
+            with suppress(ValueError):
+                return pd.to_datetime(labels, format="ISO8601", utc=utc)
     return None
 
 

@@ -120,3 +120,11 @@ def test_unusable_arguments(function, options, message):
 def test_a_straight_line_has_nothing_left_after_detrending():
     with pytest.raises(DataError, match="a straight line"):
         spectral.periodogram(3 + 0.1 * np.arange(500), detrend="linear")
+
+
+def test_one_column_and_rounded_years_are_a_plain_series():
+    y = np.random.default_rng(0).normal(size=60)
+    frame = pd.DataFrame({"flow": y}, np.round(1990 + np.arange(60) / 12, 2))
+    estimate = spectral.periodogram(frame)
+    assert estimate.attrs["series"] == "flow"
+    np.testing.assert_array_equal(estimate["density"], spectral.periodogram(y)["density"])
