@@ -54,7 +54,7 @@ def listed(value: Any, name: str, most: int = 1_000_000) -> list:
 def choice[T](value: T, name: str, options: Iterable) -> T:
     """Return a value that is one of the options."""
     options = list(options)
-    if not isinstance(value, str | Integral) or value not in options:
+    if not isinstance(value, str | Integral | tuple) or value not in options:
         near = get_close_matches(str(value), map(str, options), 1)
         hint = f" Did you mean {near[0]!r}?" if near else ""
         raise ModelError(

@@ -15,6 +15,7 @@ from bayes_dgtm.checks.past import (
     model_before,
     origin_generator,
     quiet_fit,
+    scoring_later_rows,
     warn_of_refits,
 )
 from bayes_dgtm.checks.psis import log_sum
@@ -125,7 +126,10 @@ def _score_origin(
     posterior, tables = quiet_fit(past, sampling, rng), []
     for method, refit in (("bayes", posterior), ("ml", past.fit_ml())):
         # Paths that run away are counted in the table.
-        with warnings.catch_warnings(action="ignore", category=DGTMWarning):
+        with (
+            warnings.catch_warnings(action="ignore", category=DGTMWarning),
+            scoring_later_rows(past),
+        ):
             forecast = refit.forecast(
                 steps, future, rng.spawn(1)[0], paths=len(posterior.parameters)
             )

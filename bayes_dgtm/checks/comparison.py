@@ -103,7 +103,13 @@ def compare(
                 f"{name!r} gives the value at {time} no probability, so it has no finite score. "
                 "Use the family's default link, or leave the model out."
             )
-    table = arviz_compare(results, method=method, reference=reference, round_to="none")
+    # ArviZ would read a tuple as a row and a column.
+    table = arviz_compare(
+        {repr(name): result for name, result in results.items()},
+        method=method, reference=None if reference is None else repr(reference), round_to="none",
+    )  # fmt: skip
+    names = {repr(name): name for name in results}
+    table.index = pd.Index([names[label] for label in table.index], tupleize_cols=False)
     table.attrs.update(criterion=criterion, rows=count - first, scale=scale)
     return table
 

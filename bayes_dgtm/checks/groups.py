@@ -54,7 +54,8 @@ def to_arviz(
     Returns
     -------
     xarray.DataTree
-        The response is the variable ``y``, over ``time``.
+        The response is the variable ``y``, over ``time``. A ``delay`` or ``threshold`` that is
+        the same in all posterior draws is a coordinate, and not a variable.
     """
     wanted = {choice(group, "A group", GROUPS) for group in listed(groups, "groups")}
     thin = whole(thin, "thin", 1, fit.sampling["draws"])
@@ -90,6 +91,12 @@ def to_arviz(
         if "prior_predictive" in wanted:
             check_cells(len(drawn), len(design.y), "Raise `thin`, or leave out prior_predictive.")
             tree["prior_predictive"] = by_row(model, _responses(model, drawn, for_prior), 1)
+    # ArviZ's rank and density plots fail on a constant variable, and pass over coordinates.
+    posterior = tree["posterior"].to_dataset()
+    same = (posterior == posterior.isel(chain=0, draw=0)).all(("chain", "draw"))
+    certain = [name for name in same if same[name].any()]
+    for group in {"posterior", "prior"} & tree.children.keys():
+        tree[group] = tree[group].to_dataset().set_coords(certain)
     return tree
 
 

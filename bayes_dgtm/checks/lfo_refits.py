@@ -7,7 +7,7 @@ import xarray as xr
 from arviz_stats import SamplingWrapper
 
 from bayes_dgtm.checks.groups import by_row
-from bayes_dgtm.checks.past import model_before, origin_generator, quiet_fit
+from bayes_dgtm.checks.past import model_before, origin_generator, quiet_fit, scoring_later_rows
 from bayes_dgtm.draws import RESPONSE, from_dataset
 from bayes_dgtm.forecasting.process import Evaluator, Process
 from bayes_dgtm.formulas import Source
@@ -50,7 +50,8 @@ class PastOnly(SamplingWrapper):
         source, parts = Source.of(model.table), []
         for start in range(len(past.time), len(model.time), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            given = evaluator.at(source, model.sample.rows[rows])
+            with scoring_later_rows(past):
+                given = evaluator.at(source, model.sample.rows[rows])
             y, size = design.y[rows], design.size[rows]
             parts.append(row_terms(design.family, design.link, y, size, given.eta, given.zeta)[0])
         return by_row(model, np.hstack(parts), self._sampling["chains"])[RESPONSE]

@@ -1,12 +1,14 @@
 """Models and fits that know only the past."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayes_dgtm.arguments import whole
-from bayes_dgtm.errors import ConvergenceWarning, DGTMError, ModelError
+from bayes_dgtm.errors import ConvergenceWarning, DataError, DGTMError, ModelError
 
 if TYPE_CHECKING:
     from bayes_dgtm.model import DGTM
@@ -32,6 +34,18 @@ def model_before(model: "DGTM", row: int) -> "DGTM":
             "would score it on another scale. Write fixed numbers in it, as in (y - 10) / 2."
         )
     return past
+
+
+@contextmanager
+def scoring_later_rows(past: "DGTM") -> Iterator[None]:
+    """Explain an error, such as a new category, that the model of all the rows would not raise."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(
+            f"The refit on the first {len(past.time):,} rows cannot score a later one: {error} "
+            "Raise `min_observations` past that row, or merge rare categories."
+        ) from None
 
 
 def origin_generator(entropy: int, row: int) -> np.random.Generator:

@@ -155,7 +155,9 @@ def _positions(time: pd.Index, observed: pd.Index) -> tuple[Any, Any]:
     if isinstance(time, pd.PeriodIndex) and isinstance(observed, pd.PeriodIndex):
         return time.to_timestamp(), observed.to_timestamp()
     kinds = {time.dtype.kind, observed.dtype.kind}
-    if kinds <= set("iuf") or kinds == {"M"}:
+    if kinds == {"M"}:
+        return time.tz_localize(None), observed.tz_localize(None)
+    if kinds <= set("iuf"):
         return time, observed
     # Labels, or dates that cannot be continued, are plotted by row.
     found = observed.get_indexer(time)

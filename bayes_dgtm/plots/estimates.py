@@ -13,6 +13,7 @@ from bayes_dgtm.errors import ModelError
 from bayes_dgtm.plots import canvas
 from bayes_dgtm.plots.canvas import LITERAL, Array
 from bayes_dgtm.results import wording
+from bayes_dgtm.results.summary import format_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -88,7 +89,12 @@ def plot_threshold(fit: Any, ml: "MLFit | bool" = True) -> "Figure":
                 fontsize="medium",
             )
             ax.set_xlabel(f"{name} on {wording.delayed_name(fit.model.sample, delay)}", **LITERAL)
-            if bayesian:
+            if bayesian and fit.model.specification.thresholds is not None:
+                ax.axvline(
+                    fit.model.specification.thresholds[j], color="C0", label="fixed threshold"
+                )
+                ax.set_yticks([])
+            elif bayesian:
                 _histogram(ax, drawn[chosen, j], len(drawn), _edges(values, limits))
             if own is not None and (own["delay"] == delay).any():
                 over = ax.twinx() if bayesian else ax
@@ -172,7 +178,7 @@ def plot_coefficients(fit: Any, prob: float = 0.9, ml: "MLFit | bool" = True) ->
     Returns
     -------
     matplotlib.figure.Figure
-        With a panel for each submodel.
+        With a panel for each submodel, and the fit's own numbers beside it.
     """
     prob, baseline, tables = probability(prob, "prob"), baseline_of(fit, ml), {}
     if is_bayesian(fit):
@@ -183,7 +189,7 @@ def plot_coefficients(fit: Any, prob: float = 0.9, ml: "MLFit | bool" = True) ->
         tables["maximum likelihood"] = sound.to_numpy()
     design = fit.model.design
     panels = {name: k for name in ("mean", "dispersion") if len(k := design.positions(name))}
-    figure = canvas.new_figure(8, 0.6 + 0.8 * len(panels) + 0.27 * len(design.coefficients))
+    figure = canvas.new_figure(9, 0.6 + 0.8 * len(panels) + 0.27 * len(design.coefficients))
     heights = [len(positions) + 0.2 for positions in panels.values()]
     axes = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
     for ax, (submodel, positions) in zip(axes, panels.items(), strict=True):
@@ -210,8 +216,20 @@ def plot_coefficients(fit: Any, prob: float = 0.9, ml: "MLFit | bool" = True) ->
             for _, regime, term in labels
         ]
         ax.set_yticks(places, texts, **LITERAL)
+        _write_estimates(ax, next(iter(tables.values()))[positions])
         ax.axvline(0, color="0.7", linewidth=0.8, zorder=0)
         scale = f"the mean ({design.link.name} link)" if submodel == "mean" else "log φ"
         ax.set(ylim=(len(places) - 0.4, -0.6), xlabel=f"effect on {scale}")
     canvas.legend_above(axes[0], 2)
     return figure
+
+
+def _write_estimates(ax: "Axes", estimates: Array) -> None:
+    """Give the numbers too, since a term in large units shrinks to a dot beside the others."""
+    for place, values in enumerate(estimates):
+        if np.isfinite(values).all():
+            centre, lower, upper = (format_number(v, (values[2] - values[1]) / 10) for v in values)
+            ax.text(
+                1.02, place, f"{centre}  ({lower} to {upper})", transform=ax.get_yaxis_transform(),
+                va="center", fontsize="small", color="0.3",
+            )  # fmt: skip

@@ -71,3 +71,10 @@ def test_a_warning_about_loo_names_its_model(lynx, quick):
     wild = quick(lynx.model.replace(data=data, regimes=1), 500)
     with pytest.warns(dg.DGTMWarning, match="'(first|second)': LOO is unreliable"):
         dg.compare({"first": wild, "second": wild}, max_refits=0)
+
+
+def test_names_may_be_any_keys(lynx, quick):
+    fits = {("linear", 1): quick(lynx.model.replace(regimes=1)), ("threshold", 2): lynx}
+    table = dg.compare(fits, reference=("linear", 1))
+    assert table.index.tolist() == [("threshold", 2), ("linear", 1)]
+    assert table["elpd_diff"].iloc[1] == 0

@@ -84,3 +84,11 @@ def test_refusals(lynx, quick):
         lynx.backtest(100)
     with pytest.raises(dg.ModelError, match="depends on the whole series"):
         quick(lynx.model.replace(formula="scale(lynx) ~ 1", regimes=1), 30).backtest()
+
+
+@pytest.mark.parametrize("check", ["lfo", "backtest"])
+def test_a_category_that_the_past_lacks_is_explained(two_regimes, quick, check):
+    data = two_regimes(rows=60).assign(g=["a", "b"] * 29 + ["a", "new"])
+    fit = quick(dg.DGTM("y ~ g", data, regimes=1), 100)
+    with pytest.raises(dg.DataError, match=r"refit on the first 5\d rows.*'new'.*min_observations"):
+        getattr(fit, check)(min_observations=58)

@@ -76,3 +76,13 @@ def test_refusals(lynx, monkeypatch):
     monkeypatch.setattr(groups, "_MAX_CELLS", 1000)
     with pytest.raises(dg.ModelError, match="`thin`"):
         lynx.to_arviz()
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_arviz_plots_a_fit_whose_delay_is_certain(two_regimes, quick):
+    model = dg.DGTM("y ~ 1", two_regimes(jump=3), threshold="tau", delay=[1, 2])
+    tree = quick(model, 100).to_arviz("prior")
+    assert (tree["posterior"]["delay"] == 1).all()
+    for plot in (az.plot_rank, az.plot_trace_dist, az.plot_prior_posterior):
+        assert set(plot(tree).data.data_vars) == {"beta", "gamma", "threshold"}
+    plt.close("all")

@@ -133,3 +133,10 @@ def test_fan_chart_keeps_dollars_literal(series, steps):
     figure.draw_without_rendering()
     assert "$_$" in ax.get_ylabel()
     assert len(ax.collections) == 3
+
+
+def test_the_fan_chart_keeps_the_local_clock(series):
+    times = pd.date_range("2020-01-01", periods=len(series), freq="h", tz="Asia/Tokyo")
+    fit = dg.DGTM("y ~ 1", series.set_axis(times), regimes=1).fit_ml()
+    ax = fit.forecast(3).plot(ax=Figure().subplots())
+    assert ax.lines[-1].get_xdata()[-1] == times[-1].tz_localize(None)
