@@ -11,6 +11,7 @@ from bayes_dgtm.families.compiled import block_function
 from bayes_dgtm.families.links import CONVERSIONS, Link
 from bayes_dgtm.kernels.rows import EXPECTED, GRADIENT, VALUE, evaluate_rows
 from bayes_dgtm.kernels.structures import Array, Law
+from bayes_dgtm.splits import with_ties
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +69,10 @@ class Parameters:
     def __getitem__(self, draws: Any) -> "Parameters":
         return Parameters(*(values[draws] for values in vars(self).values()))
 
-    def regimes(self, tau: Array) -> tuple[Array, Array]:
+    def regimes(self, tau: Array, span: float) -> tuple[Array, Array]:
         """Return the mean's and the dispersion's regime, from 0, for delayed values by (draw, row)."""
         mean, dispersion = (
-            (tau[..., None] > thresholds[:, None, :]).sum(axis=-1)
+            (tau[..., None] > with_ties(thresholds, span)[:, None, :]).sum(axis=-1)
             for thresholds in (self.thresholds, self.dispersion_thresholds)
         )
         return mean, dispersion
@@ -82,7 +83,7 @@ def row_regimes(
 ) -> tuple[Array, Array]:
     """Return the mean's and the dispersion's regime, from 0, by (draw, row)."""
     delay = np.searchsorted(design.splits.delays, parameters.delay)
-    return parameters.regimes(design.splits.tau[:, rows][delay])
+    return parameters.regimes(design.splits.tau[:, rows][delay], design.splits.span)
 
 
 def linear_predictors(

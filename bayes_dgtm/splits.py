@@ -15,6 +15,14 @@ _OWN_STATES = ((0, 0), (1, 1), (1, 0), (0, 1))
 _OWN_TRACKS = ((0, 2, 1), (0, 3, 1))
 
 
+def with_ties(thresholds: Array, span: float) -> Array:
+    """Raise thresholds past the values that equal them but for rounding, as 0.4 - 0.1 does 0.3.
+
+    ``span`` is the range of the threshold variable. Every comparison with it goes through here.
+    """
+    return thresholds + 1e-11 * abs(thresholds).clip(0.0, span)
+
+
 @dataclass(frozen=True, eq=False)
 class Splits:
     """Every way of dividing the rows into regimes.
@@ -53,6 +61,11 @@ class Splits:
         """The number of thresholds."""
         return self.tracks.cut_weight.shape[1]
 
+    @property
+    def span(self) -> float:
+        """The range of the threshold variable."""
+        return float(self.sorted_tau[:, -1].max() - self.sorted_tau[:, 0].min())
+
     def by_threshold(self, track: Array | int, cuts: Array) -> Array:
         """Reorder the last axis between the order of the cuts and that of the thresholds."""
         if not self.own_dispersion:
@@ -83,15 +96,19 @@ class Splits:
         if self.grids is None:
             if rng is None or np.array_equal(self.tau, np.round(self.tau)):
                 return below
-            return np.minimum(below + share * (above - below), np.nextafter(above, -math.inf))
+            highest = np.nextafter(above - 2 * (with_ties(above, self.span) - above), -math.inf)
+            return np.maximum(below, np.minimum(below + share * (above - below), highest))
         for j, grid in enumerate(self.grids):
-            first, stop = np.searchsorted(grid, [below[..., j], above[..., j]])
+            first, stop = np.searchsorted(
+                with_ties(grid, self.span), [below[..., j], above[..., j]]
+            )
             below[..., j] = grid[first + (share[..., j] * (stop - first)).astype(int)]
         return below
 
     def locate(self, delay: Array, thresholds: Array) -> Array:
         """Return the splits, admissible or not, of delays and of thresholds by (draw, threshold)."""
         track, cuts = np.searchsorted(self.delays, delay), np.zeros(thresholds.shape, int)
+        thresholds = with_ties(thresholds, self.span)
         for index in np.unique(track):
             cuts[track == index] = np.searchsorted(
                 self.sorted_tau[index], thresholds[track == index], "right"
@@ -163,7 +180,7 @@ def find_splits(
     order = np.argsort(tau, axis=1)
     sorted_tau = np.take_along_axis(tau, order, axis=1)
     lowest, highest = threshold_range or (-math.inf, math.inf)
-    grids = None
+    span, grids = float(np.ptp(tau)), None
     if thresholds is not None or candidates is not None:
         grids = tuple(
             np.array(candidates if thresholds is None else [thresholds[j]], float)
@@ -172,9 +189,12 @@ def find_splits(
     counts = np.zeros((len(tau), cuts, rows + 1))
     for values, count in zip(sorted_tau, counts, strict=True):
         if grids is None:
-            count[:, 1:-1] = _distinct(values) & (lowest <= values[:-1]) & (values[:-1] <= highest)
+            tops = with_ties(values[:-1], span)
+            inside = (lowest <= tops) & (values[:-1] <= with_ties(np.array(highest), span))
+            count[:, 1:-1] = inside & (values[1:] > tops)
         for j, grid in enumerate(grids or ()):
-            count[j] = np.bincount(np.searchsorted(values, grid, side="right"), minlength=rows + 1)
+            positions = np.searchsorted(values, with_ties(grid, span), side="right")
+            count[j] = np.bincount(positions, minlength=rows + 1)
     counts[..., : least[0]] = counts[..., max(rows - least[-1] + 1, 0) :] = 0
     with np.errstate(divide="ignore"):
         weight = np.log(counts)
@@ -209,12 +229,6 @@ def find_splits(
         np.asarray(delays)[kept], tau[kept], sorted_tau[kept], states,
         tracks_of(kept, log_prior), grids, (lowest, highest), own_dispersion,
     )  # fmt: skip
-
-
-def _distinct(values: Array) -> Array:
-    """Return where sorted values rise by more than rounding error, as from 0.4 - 0.1 to 0.3."""
-    size = np.minimum(np.abs(values[1:]), values[-1] - values[0])
-    return np.diff(values) > 1e-11 * size
 
 
 def _prior_mass(tracks: Tracks) -> Array:

@@ -17,7 +17,7 @@ from bayes_dgtm.kernels.structures import Array
 from bayes_dgtm.likelihood import draw_responses, row_terms, state_predictors
 from bayes_dgtm.priors.distributions import distribution
 from bayes_dgtm.priors.joint import JointPrior
-from bayes_dgtm.splits import Splits
+from bayes_dgtm.splits import Splits, with_ties
 from bayes_dgtm.summed import SummedLikelihood, draw_splits
 
 _WRONG_ROUTE = (
@@ -184,7 +184,9 @@ def _chosen_predictors(model: pm.Model, design: Design, coefficients: Any) -> tu
         drawn = model.register_rv(
             variable("Threshold", rules, delay), "threshold", dims=("cut",) if several else None
         )
-        above = pt.constant(splits.tau)[index] > pt.atleast_1d(drawn)[:, None]
+        above = (
+            pt.constant(splits.tau)[index] > with_ties(pt.atleast_1d(drawn), splits.span)[:, None]
+        )
         regimes = (
             [above[0].astype(int), above[1].astype(int)]
             if splits.own_dispersion

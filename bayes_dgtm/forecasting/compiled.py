@@ -19,6 +19,7 @@ from bayes_dgtm.forecasting.runaway import HUGE, TINY
 from bayes_dgtm.formulas import Source
 from bayes_dgtm.jit import OPTIONS, inlined, stamped
 from bayes_dgtm.likelihood import Parameters
+from bayes_dgtm.splits import with_ties
 
 #: Shorter series do not repay the seconds that compiling a family takes.
 COMPILED_FROM = 2000
@@ -83,7 +84,7 @@ def recurse_plain(
             [parameters.thresholds[path], parameters.dispersion_thresholds[path]], float
         )
         weights = _weights(process, coefficients, evaluated, spellings, features)
-        rule = switch[0], switch[1] + int(delay), np.array(tau), cuts
+        rule = switch[0], switch[1] + int(delay), np.array(tau), with_ties(cuts, process.span)
         drawn = run(
             rng, observed[path].copy(), rows - start, sizes, link, limits, lagged, weights, rule
         )

@@ -1,5 +1,6 @@
 """A model as a rule for the next value, which can be evaluated on simulated paths."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -46,6 +47,8 @@ class Process:
     threshold: Expression | None
     trials: Expression | None
     size: float
+    #: The range of the threshold variable in the data, if there are any.
+    span: float = math.inf
 
     @classmethod
     def of(cls, model: "DGTM") -> "Process":
@@ -60,7 +63,7 @@ class Process:
         )
         threshold = sample.threshold if design.splits.cuts else None
         parts = (sample.response, mean, dispersion, threshold, sample.trials)
-        return cls(design.family, design.link, *parts, float(design.size[0]))
+        return cls(design.family, design.link, *parts, float(design.size[0]), design.splits.span)
 
     @property
     def column(self) -> str:
@@ -116,7 +119,7 @@ class Evaluator:
         shape = (len(self.parameters), len(rows))
         evaluated = {terms: terms.at(source, rows) for terms in self.process.terms}
         tau = self._delayed(source, rows)
-        regime, dispersion_regime = self.parameters.regimes(tau)
+        regime, dispersion_regime = self.parameters.regimes(tau, self.process.span)
 
         def predictor(equations: list, chosen: Array, eta: Array | None = None) -> Array:
             result = np.zeros(shape)

@@ -12,6 +12,7 @@ from bayes_dgtm.likelihood import Parameters
 from bayes_dgtm.plots.methods import PlotMethods
 from bayes_dgtm.results.summary import Summary
 from bayes_dgtm.specification import SUBMODELS
+from bayes_dgtm.splits import with_ties
 from bayes_dgtm.storage.methods import StorageMethods
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class Fit(ForecastMethods, CheckMethods, PlotMethods, StorageMethods):
         above[0] = len(parameters)
         for delay, tau in zip(splits.delays, splits.tau, strict=True):
             for j, drawn in enumerate(np.sort(thresholds[parameters.delay == delay].T), 1):
-                above[j] += np.searchsorted(drawn, tau)
+                above[j] += np.searchsorted(with_ties(drawn, splits.span), tau)
         regimes = pd.RangeIndex(1, len(above), name="regime")
         return pd.DataFrame((above[:-1] - above[1:]).T / len(parameters), self.model.time, regimes)
 

@@ -9,6 +9,7 @@ from bayes_dgtm.design import Design
 from bayes_dgtm.results.summary import format_number
 from bayes_dgtm.sample import Sample
 from bayes_dgtm.specification import Specification
+from bayes_dgtm.splits import with_ties
 
 
 def model_facts(spec: Specification, sample: Sample, design: Design) -> dict[str, str]:
@@ -79,7 +80,8 @@ def rule_lines(
         texts = [threshold_text(design, value) for value in values]
         middle = [f"{low} < {name} <= {high}" for low, high in pairwise(texts)]
         conditions = [f"{name} <= {texts[0]}", *middle, f"{name} > {texts[-1]}"]
-        counts = np.bincount(np.searchsorted(np.sort(values), tau), minlength=len(conditions))
+        tops = with_ties(np.sort(values), splits.span)
+        counts = np.bincount(np.searchsorted(tops, tau), minlength=len(conditions))
         lines += [
             f"{label} {j + 1}: {text}  ({counts[j]:,} rows)" for j, text in enumerate(conditions)
         ]
