@@ -38,3 +38,11 @@ def test_shared_lags_and_huge_searches_are_refused():
         model.select_lags(2)
     with pytest.raises(dg.ModelError, match="limit is 5,000"):
         model.select_lags(100)
+
+
+@pytest.mark.parametrize("term", ["log(lag(lynx, {}))", "scale(lag(lynx, {}))"])
+def test_a_transform_may_stand_outside_the_lag(term):
+    data = dg.load_data("lynx")
+    table, chosen = dg.DGTM(f"log(lynx) ~ {term.format(1)}", data, regimes=1).select_lags(2)
+    assert table.index[0] == (2,)
+    assert chosen.design.mean[0].names == ("Intercept", term.format(1), term.format(2))

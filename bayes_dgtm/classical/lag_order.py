@@ -12,13 +12,14 @@ import pandas as pd
 from bayes_dgtm.arguments import choice, whole
 from bayes_dgtm.errors import DGTMWarning, ModelError
 from bayes_dgtm.formulas import Expression, syntax
-from bayes_dgtm.formulas.algebra import parse_terms
+from bayes_dgtm.formulas.algebra import Term, parse_terms
 from bayes_dgtm.inference.ml import find_maximum
 
 if TYPE_CHECKING:
     from bayes_dgtm.model import DGTM
 
 MAX_MODELS = 5000
+_LAG = "\0"
 _COLUMNS = ("log_likelihood", "parameters", "aic", "bic", "delay", "thresholds")
 
 
@@ -40,7 +41,7 @@ def select_lags(
 ) -> LagSelection:
     """Choose each regime's order by maximum likelihood, on the rows that the longest order leaves.
 
-    The mean's lags of the response, or of a transform such as ``lag(log(y), 1)``, are replaced by
+    The mean's lags of the response, or of a transform such as ``log(lag(y, 1))``, are replaced by
     lags 1 to p. The other terms and the model's delays stay.
 
     Parameters
@@ -99,32 +100,42 @@ def select_lags(
 
 
 def _parts(model: "DGTM") -> tuple[str, list[list[str]]]:
-    """Return the expression that is lagged, and each regime's other terms."""
-    response, lagged, others = model.sample.response, set(), []
-    shared = {c.term for c in model.design.coefficients if c[:2] == ("mean", "shared")}
-    for side in model.specification.sides("mean"):
-        terms = parse_terms(side)
-        kept = [] if any(not term.factors for term in terms) else ["0"]
-        for term in terms:
-            match term.factors:
-                case ():
-                    continue
-                case (ast.Call(ast.Name("lag")) as call,):
-                    inner = syntax.arguments(call)["x"]
-                    if _is_own(syntax.spell(inner), model):
-                        lagged.add(syntax.spell(inner))
-                        if syntax.spell(call) in shared:
-                            raise ModelError(
-                                f"{syntax.spell(call)} is shared, so its order cannot be chosen by regime."
-                            )
-                        continue
-            kept.append(term.written)
-        others.append(list(dict.fromkeys(kept)))
+    """Return the lagged term with `_LAG` for its lag, and each regime's other terms."""
+    sides = [parse_terms(side) for side in model.specification.sides("mean")]
+    patterns = {term: _pattern(term, model) for terms in sides for term in terms}
+    plain = {text for text in patterns.values() if text and text.startswith("lag(")}
+    # Beside plain lags, a term such as the square of one is an ordinary covariate.
+    lagged = plain or set(filter(None, patterns.values()))
     if len(lagged) > 1:
         raise ModelError(
-            f"The formula lags {' and '.join(sorted(lagged))}, so its order is ambiguous. Keep one."
+            f"The formula has {' and '.join(sorted(lagged)).replace(_LAG, 'k')}, so its order is "
+            "ambiguous. Keep one."
         )
-    return lagged.pop() if lagged else response.name, others
+    shared = {c.term for c in model.design.coefficients if c[:2] == ("mean", "shared")}
+    for term, pattern in patterns.items():
+        if pattern in lagged and (name := syntax.spell(term.factors[0])) in shared:
+            raise ModelError(f"{name} is shared, so its order cannot be chosen by regime.")
+    others = [
+        ["0"] * all(term.factors for term in terms)
+        + list(dict.fromkeys(t.written for t in terms if t.factors and patterns[t] not in lagged))
+        for terms in sides
+    ]
+    return lagged.pop() if lagged else f"lag({model.sample.response.name}, {_LAG})", others
+
+
+def _pattern(term: Term, model: "DGTM") -> str | None:
+    """Return the term with `_LAG` for its lag, if it is a function of one lag of the response."""
+    calls = [
+        node for tree in term.factors for node in ast.walk(tree) if syntax.called(node) == "lag"
+    ]
+    if len(term.factors) != 1 or len(calls) != 1 or not isinstance(call := calls[0], ast.Call):
+        return None
+    inner, text = syntax.spell(syntax.arguments(call)["x"]), syntax.spell(term.factors[0])
+    if _is_own(inner, model) and (
+        call is term.factors[0] or _is_own(text.replace(syntax.spell(call), inner), model)
+    ):
+        return text.replace(syntax.spell(call), f"lag({inner}, {_LAG})")
+    return None
 
 
 def _is_own(text: str, model: "DGTM") -> bool:
@@ -141,9 +152,9 @@ def _is_own(text: str, model: "DGTM") -> bool:
 def _formulas(response: str, lagged: str, others: list[list[str]], orders: Any) -> list[str]:
     formulas = []
     for kept, order in zip(others, map(int, orders), strict=True):
-        lags = (
-            [f"lag({lagged}, {list(range(1, order + 1)) if order > 1 else 1})"] if order > 0 else []
-        )
+        steps: list = list(range(1, order + 1))
+        together = order > 1 and lagged.startswith("lag(")
+        lags = [lagged.replace(_LAG, str(step)) for step in ([steps] if together else steps)]
         formulas.append(f"{response} ~ {' + '.join(kept + lags) or '1'}")
     return formulas
 
