@@ -142,6 +142,11 @@ def build_design(spec: Specification, sample: Sample) -> Design:
     rows, labels = sample.rows, list[Coefficient]()
     mean = _predictors("mean", spec, sample, labels)
     dispersion = _predictors("dispersion", spec, sample, labels)
+    same_offsets = len({id(p.offset) for p in mean}) == len({id(p.offset) for p in dispersion}) == 1
+    if spec.regimes > 1 and same_offsets and {label.regime for label in labels} == {SHARED}:
+        raise ModelError(
+            "Every term is shared, so nothing switches. Share fewer, or use regimes=1."
+        )
     counts = [len(m.names) + len(d.names) for m, d in zip(mean, dispersion, strict=True)]
     _check_size(spec, sample, counts, len(labels))
     y = sample.response.values[rows]

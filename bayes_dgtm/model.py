@@ -188,14 +188,18 @@ class DGTM(SimulationMethods):
         Returns
         -------
         DGTM
-            On the same table, unless ``data`` is given.
+            On the same table, unless ``data`` is given; ``time`` and ``row_order`` carry over.
         """
         for key in changes:
             choice(key, "An argument of a model", [*self._arguments, "data", "time", "row_order"])
         reset = {"family": "link", "delay": "delay_weights"}
-        cleared = {dependent: None for key, dependent in reset.items() if key in changes}
-        arguments: dict[str, Any] = {"data": self.table} | self._arguments | cleared | changes
-        return DGTM(**arguments)
+        cleared: dict[str, Any] = {
+            dependent: None for key, dependent in reset.items() if key in changes
+        }
+        cleared |= {"dispersion_threshold": "shared"} if changes.get("regimes") == 1 else {}
+        timing = {key: changes.pop(key) for key in ("time", "row_order") if key in changes}
+        table = self.table.like(changes.pop("data", self.table), **timing)
+        return DGTM(data=table, **self._arguments | cleared | changes)
 
     @cached_property
     def baseline(self) -> Baseline:

@@ -68,7 +68,13 @@ class Sample:
         reasons = [f"{count:,} {reason}" for reason, count in self.unused.items() if count]
         gaps = int((~self.table.present).sum())
         reasons += [f"{gaps:,} absent from the time axis, which no lag crosses"] if gaps > 0 else []
+        times = self.table.time[self.table.present]
+        if gaps and isinstance(times, pd.DatetimeIndex) and self._skips_weekends(times):
+            reasons.append("row_order=True would pass over weekends and holidays")
         return f"{text} ({'; '.join(reasons)})" if reasons else text
+
+    def _skips_weekends(self, present: pd.DatetimeIndex) -> bool:
+        return present.day_of_week.max() < 5 <= self.table.time.day_of_week.max()
 
 
 def longest_lag(parts: list[Any]) -> int:
@@ -149,6 +155,8 @@ def _threshold(
 def _chosen(table: Table, subset: Any) -> Array:
     if subset is None:
         return np.ones(len(table), bool)
+    if np.asarray(subset).dtype == bool:
+        raise DataError("`subset` lists times, and is not a mask. Pass data.index[mask].")
     try:
         positions = table.time.get_indexer(pd.Index(subset, dtype=table.time.dtype))
     except (TypeError, ValueError) as error:

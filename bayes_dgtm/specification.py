@@ -125,9 +125,12 @@ def _formulas(formula: Any, dispersion: Any, family: Family) -> tuple[tuple, tup
 
 
 def _delays(delay: Any, weights: Any) -> tuple[tuple | None, tuple | None]:
-    if isinstance(weights, Mapping):
-        delay = list(weights) if delay is None else delay
-        weights = [weights.get(d) for d in listed(delay, "delay", MAX_DELAYS)]
+    if hasattr(weights, "items"):  # a dict, or a Series by delay
+        weights = dict(weights.items())
+        delay = listed(list(weights) if delay is None else delay, "delay", MAX_DELAYS)
+        if absent := [d for d in delay if whole(d, "delay", 0) not in weights]:
+            raise ModelError(f"`delay_weights` has no weight for delay {absent[0]}.")
+        weights = [weights[d] for d in delay]
     if delay is None and weights is None:
         return None, None
     if delay is None:

@@ -89,7 +89,10 @@ class Table:
         """Return the next times after the end; with `row_order`, the next row numbers."""
         if self._axis is None:
             return pd.RangeIndex(len(self), len(self) + steps)
-        return self._axis.times(np.arange(len(self), len(self) + steps)).rename(self.time.name)
+        try:
+            return self._axis.times(np.arange(len(self), len(self) + steps)).rename(self.time.name)
+        except (ValueError, OverflowError) as error:
+            raise DataError(f"{steps:,} steps pass the end of the calendar: {error}") from None
 
     def head(self, rows: int) -> "Table":
         """Return the first rows of the axis, with the same origin and step."""
@@ -114,6 +117,20 @@ class Table:
         frame = self.frame
         frame[name] = pd.Series(getattr(values, "array", values), index=self.time, copy=True)
         return Table(frame, self._present, self._axis, self._row_order)
+
+    def like(self, data: Any, time: str | None = None, row_order: bool | None = None) -> "Table":
+        """Return a table of some data, with this one's time column and `row_order` by default."""
+        if isinstance(data, Table):
+            if time is None and row_order is None:
+                return data
+            data = data.frame[data.present]
+        frame = as_frame(data)
+        row_order = self._row_order if row_order is None else row_order
+        return as_table(frame, time or self._time_name_in(frame), row_order)
+
+    def _time_name_in(self, frame: pd.DataFrame) -> str | None:
+        name = self.time.name
+        return name if name in frame.columns or name in frame.index.names else None
 
     def append(self, data: Any) -> "Table":
         """Return a table with later rows added.
@@ -146,12 +163,16 @@ class Table:
         """Read rows to append, and their times unless they are merely numbered from 0."""
         frame = as_frame(data.frame[data.present] if isinstance(data, Table) else data)
         name = self.time.name
-        named = name is not None and (name in frame.columns or name in frame.index.names)
-        times, column = find_times(frame, name if named else None)
+        times, column = find_times(frame, self._time_name_in(frame))
         numbered = self.time.dtype.kind == "i"
         if numbered and name is None and column is not None:
             times, column = find_times(frame[[]], None)
         if times is None or (times.name is None and times.equals(pd.RangeIndex(len(times)))):
+            if self._is_start_of(frame):
+                raise DataError(
+                    f"The new rows begin with the {len(self):,} rows of the data. Pass only those "
+                    "that follow them."
+                )
             return frame, None
         if column is not None and column not in self.columns:
             frame = frame.drop(columns=column)
@@ -164,6 +185,17 @@ class Table:
                 f"at {format_time(times[0])}."
             )
         return frame, times
+
+    def _is_start_of(self, frame: pd.DataFrame) -> bool:
+        """Tell whether a frame repeats this table, and not just a seasonal or constant column."""
+        own = self._frame[self._present]
+        names = [name for name in own.columns.unique() if name in frame.columns]
+        old, new = own[names], frame[names].iloc[: len(own)]
+        if old.shape != new.shape or not np.array_equal(
+            *(part.to_numpy(object, na_value=None) for part in (old, new))
+        ):
+            return False
+        return len(names) == own.shape[1] or bool((old.nunique() > len(old) / 2).any())
 
     def _like_own_times(self, times: pd.Index) -> pd.Index:
         own = self.time

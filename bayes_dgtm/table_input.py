@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -163,6 +164,8 @@ def as_times(values: pd.Index | pd.Series) -> pd.Index:
             f"The time in {where} is missing at row {np.argmax(times.isna())} (counting from 0). "
             "Fill it in or drop the row."
         )
+    if isinstance(times, pd.DatetimeIndex) and times.unit == "ns" and not times.nanosecond.any():
+        return times.as_unit("us")  # nanoseconds end in 2262, which long forecasts pass
     if isinstance(times, pd.DatetimeIndex | pd.PeriodIndex) or times.dtype == np.int64:
         return times
     if isinstance(times, pd.CategoricalIndex):
@@ -215,15 +218,20 @@ def _as_datetimes(times: pd.Index) -> pd.DatetimeIndex:
         )
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real | np.bool_)
+
+
 def column_values(column: pd.Series) -> np.ndarray:
     """Return floats with NaN for numbers and booleans, and labels with None for categories."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan)
     if not isinstance(column.dtype, pd.CategoricalDtype):
         kind = infer_dtype(column.dropna())
-        if kind in _NUMBER_KINDS:
+        mixed = kind in ("mixed", "mixed-integer")
+        if kind in _NUMBER_KINDS or (mixed and all(map(_is_number, column.dropna()))):
             return column.to_numpy(dtype=object, na_value=np.nan).astype(float)
-        scalars = kind in ("mixed", "mixed-integer") and column.map(pd.api.types.is_scalar).all()
+        scalars = mixed and column.map(pd.api.types.is_scalar).all()
         if not scalars and kind not in ("string", "categorical"):
             raise DataError(
                 f"Column {column.name!r} holds {kind} values. A formula needs numbers, "

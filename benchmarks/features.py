@@ -69,8 +69,14 @@ def regression(rows, rng, family="gamma", terms=5, delays=4, regimes=2, **argume
     )
 
 
-def drawn(plot):
-    figure = plot()
+def afresh(fit, method, **arguments):
+    """Call a method of a fit that has not yet made its maximum-likelihood baseline."""
+    vars(fit).pop("_ml", None)
+    return getattr(fit, method)(**arguments)
+
+
+def drawn(fit, method):
+    figure = afresh(fit, method)
     getattr(figure, "figure", figure).savefig(io.BytesIO(), format="png")
     plt.close("all")
 
@@ -116,10 +122,10 @@ def features(data, rng, folder):
     for name, arguments in methods.items():
         yield (
             name,
-            lambda name=name, arguments=arguments: partial(getattr(fit(), name), **arguments),
+            lambda name=name, arguments=arguments: partial(afresh, fit(), name, **arguments),
         )
     for name in ("regimes", "threshold", "fitted", "coefficients", "residuals"):
-        yield f"plot_{name}", lambda name=name: partial(drawn, getattr(fit(), f"plot_{name}"))
+        yield f"plot_{name}", lambda name=name: partial(drawn, fit(), f"plot_{name}")
     for name in ("smoothed_periodogram", "ar_spectrum"):
         yield name, lambda name=name: partial(getattr(dg.spectral, name), data["y"])
 

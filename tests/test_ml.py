@@ -348,3 +348,14 @@ print({"pymc", "pytensor", "arviz", "matplotlib"} & set(sys.modules))
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     )
     assert result.stdout.strip() == "set()"
+
+
+@pytest.mark.parametrize("seed", [5, 7])
+def test_a_spike_on_a_few_rows_does_not_win(seed):
+    """Without the guard, these series give λ near -26 and a φ of 1e-12 or 1e-8."""
+    x1, x2, x3, w, noise = np.random.default_rng(seed).normal(size=(200, 5)).T
+    data = {"x1": x1, "x2": x2, "x3": x3, "w": w, "y": 1 + 0.3 * x1 + 0.5 * noise}
+    options = {"threshold": "w", "delay": 0, "dispersion": "~ eta", "dispersion_threshold": "own"}
+    model = dg.DGTM("y ~ x1 + x2 + x3", data, **options)
+    assert model.fit_ml().fitted()["dispersion"].min() > 1e-4
+    assert not model.replace(regimes=1).design.splits.cuts

@@ -246,3 +246,19 @@ def test_names_stay_text_in_html():
     fit = dg.DGTM(f"y ~ `{name}`", DATA.rename(columns={"x": name}), threshold=f"`{name}`").fit_ml()
     assert "<script>" not in fit._repr_html_() + fit.model._repr_html_()
     assert "&lt;script&gt;" in fit._repr_html_()
+
+
+def test_delay_weights_go_by_their_labels():
+    lynx = dg.load_data("lynx")
+    weights = pd.Series({2: 0, 1: 1})
+    assert dg.DGTM("lynx ~ 1", lynx, delay=[1, 2], delay_weights=weights).fit_ml().delay == 1
+    with pytest.raises(dg.ModelError, match="no weight for delay 3"):
+        dg.DGTM("lynx ~ 1", lynx, delay=[1, 2, 3], delay_weights=weights)
+
+
+def test_nothing_to_switch_and_masks_are_refused():
+    lynx = dg.load_data("lynx")
+    with pytest.raises(dg.ModelError, match="Every term is shared"):
+        dg.DGTM("lynx ~ 1", lynx, shared={"mean": ["Intercept"], "dispersion": ["Intercept"]})
+    with pytest.raises(dg.DataError, match="not a mask"):
+        dg.DGTM("lynx ~ 1", lynx, subset=lynx["lynx"] > 100)

@@ -57,8 +57,8 @@ def plan(
                 lacking.append(f"{name!r} at {_list(missing, label)}")
     if lacking:
         raise DataError(
-            f"Values are needed for {'; '.join(lacking)}. Give those after the end of the data in "
-            "`future`, and fill in any earlier ones."
+            f"Values are needed for {'; '.join(lacking)}. Fill in those within the data; a "
+            "forecast takes later ones in `future`."
         )
     _check_defined(process, delays, source, rows, label)
     return rows

@@ -7,12 +7,13 @@ import pandas as pd
 
 from bayes_dgtm.arguments import Seed, generator, probability
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.forecasting.inputs import check_trials, extended
+from bayes_dgtm.forecasting.inputs import extended
 from bayes_dgtm.forecasting.process import Evaluator, Process
 from bayes_dgtm.forecasting.recursion import blocks, noise, one_step, spread
 from bayes_dgtm.forecasting.result import Forecast, interval, wants_column
 from bayes_dgtm.forecasting.runaway import Bounds
 from bayes_dgtm.formulas import Source
+from bayes_dgtm.sample import read_sample
 
 if TYPE_CHECKING:
     from bayes_dgtm.results.fit import Fit
@@ -106,7 +107,7 @@ def predict(
     table = extended(model.table, new_data, process, delays)
     source, end = Source.of(table), len(model.table)
     new = end + np.flatnonzero(table.present[end:])
-    check_trials(process, source, new, table.label)
+    read_sample(model.specification, table)  # refuses what a model of these rows would
     probe = parameters[first]
     known = np.ones(len(new), bool)
     for terms in process.terms:
@@ -163,4 +164,13 @@ def update(fit: "Fit", new_data: Any, **options: Any) -> "Fit":
     if subset is not None:
         subset = subset.append(table.time[len(old.table) :])
     model, sampling = old.replace(data=table, subset=subset), getattr(fit, "sampling", None)
-    return model.fit_ml(**options) if sampling is None else model.fit(**sampling | options)
+    if len(model.time) == len(old.time):
+        raise DataError(
+            f"No row of `new_data` can be used. Rows: {model.sample.describe()}. The model reads "
+            f"{', '.join(Process.of(old).lags(old.delays))}."
+        )
+    if sampling is None:
+        return model.fit_ml(
+            **{k: options[k] for k in options.keys() - {"random_seed", "progressbar"}}
+        )
+    return model.fit(**sampling | options)

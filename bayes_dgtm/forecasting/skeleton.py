@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_dgtm.arguments import choice, number, whole
+from bayes_dgtm.errors import ModelError
 from bayes_dgtm.forecasting import plots
 from bayes_dgtm.forecasting.inputs import plan
 from bayes_dgtm.forecasting.process import Array, Process
@@ -83,7 +84,11 @@ def skeleton(
     check_size(len(parameters), steps)
     process, table = Process.of(model), model.table
     others = [name for name in process.lags(parameters.delay, True) if name != process.column]
-    held = {choice(name, "A key of `at`", others): value for name, value in (at or {}).items()}
+    if at is not None and not hasattr(at, "items"):
+        raise ModelError("`at` gives values by column, as in {'temp': 5}.")
+    held = (
+        {} if at is None else {choice(name, "A key of `at`", others): v for name, v in at.items()}
+    )
     source = Source.of(table, steps)
     for name in others:
         source = source.with_column(name, _continued(table, name, held.get(name), steps))
@@ -96,15 +101,12 @@ def skeleton(
 
 
 def _continued(table: Table, name: str, value: Any, steps: int) -> Array:
-    """Return a column that stays at a value, by default its last, past its last observed one."""
+    """Return a column with its gaps filled, and then at a value, by default its last."""
     values = table.values(name)
-    last = np.flatnonzero(~pd.isna(values))[-1]
-    if value is not None and values.dtype != object:
+    values = values[np.maximum.accumulate(np.where(pd.isna(values), 0, np.arange(len(values))))]
+    if value is not None and values.dtype != object and not isinstance(value, bool | np.bool_):
         value = number(value, f"at[{name!r}]")
-    later = np.full(
-        len(values) - last - 1 + steps, values[last] if value is None else value, values.dtype
-    )
-    return np.concatenate([values[: last + 1], later])
+    return np.append(values, np.full(steps, values[-1] if value is None else value, values.dtype))
 
 
 @np.errstate(all="ignore")

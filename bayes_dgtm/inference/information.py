@@ -53,6 +53,23 @@ def predictors_at(design: Design, coefficients: Array, split: Array) -> tuple[Ar
     return eta[0], zeta[0]
 
 
+def precision_left(design: Design, coefficients: Array, split: Array) -> float:
+    """Return the least share of a regime's 1/φ outside the rows that its mean could fit exactly.
+
+    With eta, the mean can pass through as many rows as it has terms while λ shrinks their φ. The
+    share is then tiny, and the maximum says nothing about the other rows.
+    """
+    if design.family.support.discrete or not any(p.has_eta for p in design.dispersion):
+        return 1.0
+    zeta, least = predictors_at(design, coefficients, split)[1], 1.0
+    regimes = np.array(design.splits.states)[design.splits.row_states(split), 0]
+    for regime, mean in enumerate(design.mean):
+        own = np.sort(zeta[regimes == regime])
+        precision = np.exp(own[0] - own)
+        least = min(least, precision[len(mean.names) :].sum() / precision.sum())
+    return least
+
+
 def aliased(information: Array) -> Array:
     """Return which coefficients add nothing to those before them."""
     rest, dropped = information.copy(), np.zeros(len(information), bool)

@@ -11,7 +11,13 @@ import numpy as np
 from bayes_dgtm.design import Design
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.baseline import Baseline
-from bayes_dgtm.inference.information import aliased, inverse, predictors_at, score_and_information
+from bayes_dgtm.inference.information import (
+    aliased,
+    inverse,
+    precision_left,
+    predictors_at,
+    score_and_information,
+)
 from bayes_dgtm.inference.optimiser import Optimiser, Optimum
 from bayes_dgtm.inference.problem import Centring, build_mirrors, build_problem, flat_prior
 from bayes_dgtm.inference.scan import Box, cover, partition
@@ -25,6 +31,7 @@ _BUDGET = 2e7, 300, 15_000
 _ROUGH = 0.5  # log units that refitting may gain in a box that serves a joint profile
 _BARRIERS = 1e-1, 1e-3, 1e-5, 1e-7, 1e-9
 _RESTARTED = 3
+_SPIKE = 1e-3  # `precision_left` below which a maximum counts as unbounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +65,13 @@ def find_maximum(design: Design, baseline: Baseline, margin: float = EXACT_WITHI
     start = centring.to_centred @ baseline.coefficients
     problem = build_problem(centring, baseline.zeta_floor)
     tracks, prior = design.splits.tracks, flat_prior(len(start))
-    search = Search(
-        Optimiser(problem, prior, tracks, build_mirrors(centring), start, 1e-7, _BARRIERS)
-    )
+
+    def degenerate(split: Array, fit: Optimum) -> bool:
+        has_rival = cuts > 0 or search.best is not None
+        return has_rival and precision_left(design, centring.to_reported @ fit.free, split) < _SPIKE
+
+    optimiser = Optimiser(problem, prior, tracks, build_mirrors(centring), start, 1e-7, _BARRIERS)
+    search: Search = Search(optimiser, degenerate)
     budget = float(np.clip(_BUDGET[0] / rows, *_BUDGET[1:])) if margin < math.inf else math.inf
     boxes = search.refine(cover(search.optimiser), margin, budget, _ROUGH if cuts > 1 else 0.0)
     if search.best is None:

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +24,8 @@ class Search:
     """The best split so far, and the value of every split that was fitted."""
 
     optimiser: Optimiser
+    #: Whether a fit at a split is degenerate; asked only of one that would be the best.
+    degenerate: Callable[[Array, Optimum], bool]
     split: tuple[int, ...] = ()
     best: Optimum | None = None
     #: Minus infinity where the fit failed or is unbounded.
@@ -39,6 +41,8 @@ class Search:
     def record(self, split: tuple[int, ...], fit: Optimum) -> None:
         """Take note of a fit."""
         value = fit.value if fit.status == CONVERGED else -math.inf
+        if value > self.value and self.degenerate(np.array(split), fit):
+            value = -math.inf
         self.fitted[split] = max(value, self.fitted.get(split, value))
         if value > self.value:
             self.split, self.best = split, fit

@@ -32,22 +32,9 @@ def is_bayesian(fit: Any) -> bool:
 
 def baseline_of(fit: Any, ml: "MLFit | bool") -> "MLFit | None":
     """Return the maximum-likelihood fit that an ``ml`` argument asks for."""
-    from bayes_dgtm.results.ml import MLFit
-
-    if not isinstance(ml, MLFit | bool):
-        raise ModelError(
-            f"`ml` must be True, False or the result of fit_ml(), not a {type(ml).__name__}."
-        )
     if not is_bayesian(fit):
         return fit
-    if isinstance(ml, bool):
-        return fit.model.fit_ml() if ml else None
-    own, other = fit.model.design, ml.model.design
-    if own.coefficients != other.coefficients or not np.array_equal(
-        own.splits.tau, other.splits.tau
-    ):
-        raise ModelError("`ml` is the fit of another model. Pass fit.model.fit_ml(), or True.")
-    return ml
+    return None if ml is False else fit.ml_baseline(None if ml is True else ml)
 
 
 def plot_threshold(fit: Any, ml: "MLFit | bool" = True) -> "Figure":

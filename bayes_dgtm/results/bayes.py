@@ -144,7 +144,35 @@ class BayesFit(Fit, PosteriorCheckMethods):
             ``posterior`` and ``ml``.
         """
         modes = self.threshold_modes(prob) if self.model.design.splits.cuts else None
-        return side_by_side(self.coefficients(prob), modes, ml or self.model.fit_ml(), prob)
+        return side_by_side(self.coefficients(prob), modes, self.ml_baseline(ml), prob)
+
+    def ml_baseline(self, ml: MLFit | None = None) -> MLFit:
+        """Return the maximum-likelihood fit of the same model, which is made only once.
+
+        Parameters
+        ----------
+        ml : MLFit, optional
+            One to check and return instead.
+
+        Returns
+        -------
+        MLFit
+        """
+        if ml is None:
+            return self._ml
+        if not isinstance(ml, MLFit):
+            raise ModelError(f"`ml` must be the result of fit_ml(), not a {type(ml).__name__}.")
+        own, other = (
+            (m.design.coefficients, m.design.family, m.design.link.name, m.specification.threshold)
+            for m in (self.model, ml.model)
+        )
+        if own != other or not np.array_equal(self.model.design.y, ml.model.design.y):
+            raise ModelError("`ml` is the fit of another model. Pass fit.model.fit_ml().")
+        return ml
+
+    @cached_property
+    def _ml(self) -> MLFit:
+        return self.model.fit_ml()
 
     def _require_regimes(self) -> None:
         if not self.model.design.splits.cuts:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_dgtm.draws import threshold_labels
-from bayes_dgtm.errors import ModelError
+from bayes_dgtm.inference.information import precision_left
 from bayes_dgtm.inference.ml import EXACT_WITHIN
 from bayes_dgtm.results import wording
 from bayes_dgtm.results.summary import Section, Summary
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bayes_dgtm.results.ml import MLFit
 
 _PIECES_SHOWN = 4
+_FEW_ROWS_RULE = 0.05
 _FLAG_NOTES = {
     "not estimable": "Not estimable, being constant or collinear within the regime: {}.",
     "boundary": (
@@ -72,6 +73,11 @@ def summarise(fit: "MLFit", prob: float) -> Summary:
     for flag, note in _FLAG_NOTES.items():
         if labels := [str(design.coefficients[k]) for k in np.flatnonzero(table["flag"] == flag)]:
             notes.append(note.format(", ".join(labels)))
+    if precision_left(design, fit.maximum.coefficients, fit.maximum.split) < _FEW_ROWS_RULE:
+        notes.append(
+            "Through eta, a few rows get a tiny dispersion and rule the fit, so the estimates and "
+            "their standard errors are not to be trusted. Leave out eta, raise `trim`, or use fit()."
+        )
     notes += wording.dropped_delays(model.specification, model.sample, design)
     table = table if (table["flag"] != "").any() else table.drop(columns="flag")
     sections.append(Section(f"Coefficients, with {100 * prob:g}% intervals", table=table))
@@ -122,8 +128,6 @@ def side_by_side(
 ) -> pd.DataFrame:
     """Join the posterior's tables of coefficients and of modes with the baseline's estimates."""
     design, classical = ml.model.design, ml.coefficients(prob)
-    if not posterior.index.equals(classical.index):
-        raise ModelError("The maximum-likelihood fit is of a model with other coefficients.")
     rows = np.hstack(
         [
             posterior[["mean", "sd", "lower", "upper"]],

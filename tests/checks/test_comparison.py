@@ -78,3 +78,11 @@ def test_names_may_be_any_keys(lynx, quick):
     table = dg.compare(fits, reference=("linear", 1))
     assert table.index.tolist() == [("threshold", 2), ("linear", 1)]
     assert table["elpd_diff"].iloc[1] == 0
+
+
+def test_a_baseline_must_be_of_the_same_model(lynx):
+    assert lynx.ml_baseline() is lynx.ml_baseline()
+    other = lynx.model.replace(formula="sqrt(lynx) ~ lag(log10(lynx), [1, 2])").fit_ml()
+    for wrong, cause in ((other, "another model"), (0.95, "not a float")):
+        with pytest.raises(dg.ModelError, match=cause):
+            lynx.versus_ml(wrong)
