@@ -12,7 +12,7 @@ from bayes_dgtm.inference.problem import Centring, build_problem
 from bayes_dgtm.jit import kernel, routine
 from bayes_dgtm.kernels.rows import WORKSPACE, state_log_densities
 from bayes_dgtm.kernels.structures import Array, Problem, Tracks
-from bayes_dgtm.kernels.sums import leave_one_out, scratch_space
+from bayes_dgtm.kernels.sums import best_case, leave_one_out, scratch_space
 
 _LOST_IN_ROUNDING = 37.0  # log units
 _CHUNK_CELLS = 8_000_000
@@ -34,20 +34,6 @@ def integrated_chunks(design: Design, coefficients: Array) -> Iterator[Array]:
             out = np.empty((len(values), rows))
             list(pool.map(fill, np.array_split(values, threads), np.array_split(out, threads)))
             yield out
-
-
-@routine
-def _best_case(tracks: Tracks, track: int, densities: Array, best: Array) -> float:
-    """Return the largest log likelihood of any cuts, admissible or not: a bound on the track's."""
-    states = tracks.states[track]
-    for segment in range(len(best)):
-        best[segment] = 0.0
-    for row in tracks.order[tracks.delay[track]]:
-        before = -math.inf
-        for segment in range(len(best)):
-            before = max(before, best[segment] + densities[states[segment], row])
-            best[segment] = before
-    return best[len(best) - 1]
 
 
 @routine
@@ -97,7 +83,7 @@ def _fill_pointwise(problem: Problem, tracks: Tracks, values: Array, out: Array)
                 out[draw, row] = densities[0, row]
             continue
         for track in range(len(bounds)):
-            bounds[track] = _best_case(tracks, track, densities, best)
+            bounds[track] = best_case(tracks, track, densities, best)
         reach = _widest_spread(densities) + _LOST_IN_ROUNDING
         # Try the tracks that the last draw needed; a total from too few errs on the safe side.
         total, others = leave_one_out(chosen, densities, scratch)

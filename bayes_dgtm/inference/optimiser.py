@@ -145,7 +145,8 @@ class Optimiser:
         for segment, state in enumerate(self.tracks.states[split[0]]):
             if segment == 1 and len(self._used) > len(lengths):
                 continue  # between the mean's threshold and the dispersion's, no regime is alone
-            options: dict = {"held": ~self._used[state], "segments": slice(segment, segment + 1)}
+            held = ~self._used[state] | self._shared_dispersion
+            options: dict = {"held": held, "segments": slice(segment, segment + 1)}
             together, alone = (
                 self.newton(split, found.free, limit, **options) for limit in (1, _BRIEF)
             )
@@ -166,6 +167,13 @@ class Optimiser:
         ):
             own[index[: fields[WIDTH] + (fields[ETA_COEFFICIENT] >= 0)]] = True
         return used
+
+    @cached_property
+    def _shared_dispersion(self) -> Array:
+        """Which coefficients of the dispersion all states use; these cannot make rival maxima."""
+        shared = self._used.all(axis=0)
+        shared[self.problem.coefficients[0, : self.problem.states[0, MEAN_WIDTH]]] = False
+        return shared
 
     @cached_property
     def _shares_mean(self) -> bool:

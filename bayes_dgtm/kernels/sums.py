@@ -120,6 +120,20 @@ def _backward(tracks: Tracks, track: int, scratch: Array, out: Array) -> None:
             _add_early_rows(space, tracks.min_rows[track, segment], order, target)
 
 
+@routine
+def best_case(tracks: Tracks, track: int, densities: Array, best: Array) -> float:
+    """Return the largest log likelihood of any cuts, admissible or not: a bound on the track's."""
+    states = tracks.states[track]
+    for segment in range(len(best)):
+        best[segment] = 0.0
+    for row in tracks.order[tracks.delay[track]]:
+        before = -math.inf
+        for segment in range(len(best)):
+            before = max(before, best[segment] + densities[states[segment], row])
+            best[segment] = before
+    return best[len(best) - 1]
+
+
 @kernel
 def scratch_space(tracks: Tracks) -> Array:
     """Return room for the recursions of one track."""
@@ -155,17 +169,27 @@ def draw_split(
     tracks: Tracks, densities: Array, scratch: Array, uniforms: Array, split: Array
 ) -> None:
     """Draw ``split`` (the track, then its cuts) given the densities, with one uniform for each."""
-    totals = track_totals(tracks, densities, scratch)
-    total = -math.inf
-    for value in totals:
-        total = _log_add(total, value)
+    totals, best = np.empty(len(tracks.delay)), np.empty(len(scratch))
+    last = 0
+    for track in range(len(totals)):
+        totals[track] = best_case(tracks, track, densities, best)
+        last = track if totals[track] > totals[last] else last
+    # The bound is ten times cheaper than the sum, and most delays have no mass.
+    first, total = last, -math.inf
+    for step in range(len(totals)):
+        track = (first + step) % len(totals)
+        if totals[track] > total - _NEGLIGIBLE:
+            totals[track], last = _forward(tracks, track, densities, scratch), track
+            total = _log_add(total, totals[track])
+        else:
+            totals[track] = -math.inf
     left = uniforms[0]
     for track in range(len(totals)):
         if totals[track] > -math.inf and left >= 0.0:
             split[0] = track
             left -= math.exp(totals[track] - total)
     track, end = split[0], densities.shape[1]
-    if track != len(totals) - 1:
+    if track != last:
         _forward(tracks, track, densities, scratch)
     for segment in range(len(scratch) - 1, 0, -1):
         space, left, within = scratch[segment], uniforms[segment], 0.0
