@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.table_input import as_frame, column_values, find_times, single_column
+from bayes_dgtm.later_rows import concatenate, positions_after_end, read_later
+from bayes_dgtm.table_input import (
+    as_frame,
+    column_values,
+    find_times,
+    has_name,
+    in_time_order,
+    single_column,
+)
 from bayes_dgtm.time_axis import Axis, check_length, format_time, infer_axis
 
 
@@ -126,11 +134,8 @@ class Table:
             data = data.frame[data.present]
         frame = as_frame(data)
         row_order = self._row_order if row_order is None else row_order
-        return as_table(frame, time or self._time_name_in(frame), row_order)
-
-    def _time_name_in(self, frame: pd.DataFrame) -> str | None:
-        name = self.time.name
-        return name if name in frame.columns or name in frame.index.names else None
+        own = self.time.name if has_name(frame, self.time.name) else None
+        return as_table(frame, time or own, row_order)
 
     def append(self, data: Any) -> "Table":
         """Return a table with later rows added.
@@ -145,85 +150,20 @@ class Table:
         -------
         Table
         """
-        frame, times = self._later_rows(data)
+        frame = as_frame(data.frame[data.present] if isinstance(data, Table) else data)
+        frame, times = read_later(self, frame)
         if times is None:
             positions = np.arange(len(frame))
             times = self.future(len(frame))
         elif self._axis is None:
             positions = np.arange(len(frame))
         else:
-            positions = self._positions_after_end(self._axis, times)
+            positions = positions_after_end(self, self._axis, times)
             times = _with_gaps(self.future(positions[-1] + 1), positions, times)
         check_length(len(self) + len(times), self.time[0], times[-1])
         later, present = _lay_out(frame, positions, times)
-        joined = _concatenate(self._frame, later).rename_axis(self.time.name)
+        joined = concatenate(self._frame, later).rename_axis(self.time.name)
         return Table(joined, np.concatenate([self._present, present]), self._axis, self._row_order)
-
-    def _later_rows(self, data: Any) -> tuple[pd.DataFrame, pd.Index | None]:
-        """Read rows to append, and their times unless they are merely numbered from 0."""
-        frame = as_frame(data.frame[data.present] if isinstance(data, Table) else data)
-        name = self.time.name
-        times, column = find_times(frame, self._time_name_in(frame))
-        numbered = self.time.dtype.kind == "i"
-        if numbered and name is None and column is not None:
-            times, column = find_times(frame[[]], None)
-        if times is None or (times.name is None and times.equals(pd.RangeIndex(len(times)))):
-            if self._is_start_of(frame):
-                raise DataError(
-                    f"The new rows begin with the {len(self):,} rows of the data. Pass only those "
-                    "that follow them."
-                )
-            return frame, None
-        if column is not None and column not in self.columns:
-            frame = frame.drop(columns=column)
-        frame, times = _in_time_order(frame, self._like_own_times(times))
-        if self._axis is None and numbered and name is None:
-            return frame, None
-        if _describe(self.time) == _describe(times) and times[0] <= self.time[-1]:
-            raise DataError(
-                f"New rows must come after {self.label(-1)}, where the data end, but they start "
-                f"at {format_time(times[0])}."
-            )
-        return frame, times
-
-    def _is_start_of(self, frame: pd.DataFrame) -> bool:
-        """Tell whether a frame repeats this table, and not just a seasonal or constant column."""
-        own = self._frame[self._present]
-        names = [name for name in own.columns.unique() if name in frame.columns]
-        old, new = own[names], frame[names].iloc[: len(own)]
-        if old.shape != new.shape or not np.array_equal(
-            *(part.to_numpy(object, na_value=None) for part in (old, new))
-        ):
-            return False
-        return len(names) == own.shape[1] or bool((old.nunique() > len(old) / 2).any())
-
-    def _like_own_times(self, times: pd.Index) -> pd.Index:
-        own = self.time
-        if isinstance(own, pd.PeriodIndex):
-            if isinstance(times, pd.DatetimeIndex):
-                return times.tz_localize(None).to_period(own.freq)
-            if times.dtype.kind == "i" and own.freqstr.startswith("Y"):
-                return pd.PeriodIndex(times.astype(str), freq=own.freq)
-        elif getattr(own, "tz", None) and getattr(times, "tz", None):
-            return times.tz_convert(own.tz)
-        if _describe(own) != _describe(times) and own.dtype != object:
-            raise DataError(
-                f"The new rows' times are {_describe(times)}, but the data's are "
-                f"{_describe(own)}. Give both in the same form."
-            )
-        return times
-
-    def _positions_after_end(self, axis: Axis, times: pd.Index) -> np.ndarray:
-        positions = axis.locate(times) - len(self)
-        off_axis = ~(np.diff(positions, prepend=-1) > 0)
-        if off_axis.any():
-            expected = ", ".join(format_time(time) for time in self.future(2))
-            raise DataError(
-                f"The time {format_time(times[np.argmax(off_axis)])} is not on the data's time "
-                f"axis, which continues {expected}, ..."
-            )
-        check_length(len(self) + positions[-1] + 1, self.time[0], times[-1])
-        return positions.astype(np.int64)
 
 
 def as_table(data: Any, time: str | None = None, row_order: bool = False) -> Table:
@@ -257,7 +197,7 @@ def as_table(data: Any, time: str | None = None, row_order: bool = False) -> Tab
     if times is None:
         times = pd.RangeIndex(len(frame))
     check_length(len(times), times[0], times[-1])
-    frame, times = _in_time_order(frame, times)
+    frame, times = in_time_order(frame, times)
     if row_order:
         frame.index = times
         return Table(frame, np.ones(len(frame), bool), None, row_order=True)
@@ -267,28 +207,6 @@ def as_table(data: Any, time: str | None = None, row_order: bool = False) -> Tab
     if positions[-1] >= len(times):
         times = _with_gaps(axis.times(np.arange(positions[-1] + 1)), positions, times)
     return Table(*_lay_out(frame, positions, times), axis, row_order=False)
-
-
-def _describe(times: pd.Index) -> str:
-    """Describe times in words; two sets of times can be compared when the words agree."""
-    if isinstance(times, pd.PeriodIndex):
-        return f"periods of {times.freqstr}"
-    if isinstance(times, pd.DatetimeIndex):
-        return "dates without a time zone" if times.tz is None else "dates with a time zone"
-    return "numbers" if times.dtype.kind in "iuf" else "labels"
-
-
-def _in_time_order(frame: pd.DataFrame, times: pd.Index) -> tuple[pd.DataFrame, pd.Index]:
-    if not times.is_monotonic_increasing:
-        order = times.argsort()
-        reverse = times.is_monotonic_decreasing  # a slice keeps the index's frequency
-        frame, times = frame.take(order), times[::-1] if reverse else times[order]
-    if not times.is_unique:
-        raise DataError(
-            f"The time {format_time(times[times.duplicated()][0])} occurs more than once. A model "
-            "takes one series: select one, or combine or drop the repeated rows."
-        )
-    return frame, times
 
 
 def _with_gaps(grid: pd.Index, positions: np.ndarray, times: pd.Index) -> pd.Index:
@@ -307,18 +225,3 @@ def _lay_out(
         frame = frame.set_axis(positions).reindex(pd.RangeIndex(len(times)))
     frame.index = times
     return frame, present
-
-
-def _concatenate(earlier: pd.DataFrame, later: pd.DataFrame) -> pd.DataFrame:
-    if not earlier.columns.equals(later.columns):
-        for frame in (earlier, later):
-            for name in frame.columns[frame.columns.duplicated()]:
-                single_column(frame, name)
-    joined = pd.concat([earlier, later])
-    # pandas forgets categories, and so their order, unless both sides declare the same ones.
-    for name, dtype in earlier.dtypes.items():
-        if isinstance(dtype, pd.CategoricalDtype):
-            labels = single_column(joined, name).astype(object)
-            levels = dict.fromkeys([*dtype.categories, *labels.dropna().unique()])
-            joined[name] = pd.Categorical(labels, list(levels), ordered=dtype.ordered)
-    return joined

@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from bayes_dgtm.errors import DataError
+from bayes_dgtm.time_axis import format_time
 from bayes_dgtm.time_zones import on_local_clock
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -113,6 +114,25 @@ def single_column(frame: pd.DataFrame, name: str) -> pd.Series:
     if isinstance(column, pd.DataFrame):
         raise DataError(f"{column.shape[1]} columns are named {name!r}. Rename or drop the others.")
     return column
+
+
+def has_name(frame: pd.DataFrame, name: str | None) -> bool:
+    """Return whether a column or a level of the index has this name."""
+    return name is not None and (name in frame.columns or name in frame.index.names)
+
+
+def in_time_order(frame: pd.DataFrame, times: pd.Index) -> tuple[pd.DataFrame, pd.Index]:
+    """Sort rows by their times, and refuse a repeated one."""
+    if not times.is_monotonic_increasing:
+        order = times.argsort()
+        reverse = times.is_monotonic_decreasing  # a slice keeps the index's frequency
+        frame, times = frame.take(order), times[::-1] if reverse else times[order]
+    if not times.is_unique:
+        raise DataError(
+            f"The time {format_time(times[times.duplicated()][0])} occurs more than once. A model "
+            "takes one series: select one, or combine or drop the repeated rows."
+        )
+    return frame, times
 
 
 def find_times(frame: pd.DataFrame, time: str | None) -> tuple[pd.Index | None, str | None]:
