@@ -12,12 +12,16 @@ from bayes_dgtm.time_axis import Axis, check_length, format_time
 if TYPE_CHECKING:
     from bayes_dgtm.table import Table
 
+_REPEATED = 0.9  # the share of rows that must agree; the latest values are often revised
+
 
 def read_later(table: "Table", frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Index | None]:
     """Read rows to append, and their times unless they are merely numbered from 0."""
-    name = table.time.name
+    name, numbered = table.time.name, table.time.dtype.kind == "i"
+    if numbered and name is None and frame.index.name is not None:
+        # The data had no times, so a column that a short file seemed to be ordered by is none.
+        frame = frame.reset_index(drop=frame.index.name in frame.columns)
     times, column = find_times(frame, name if has_name(frame, name) else None)
-    numbered = table.time.dtype.kind == "i"
     if numbered and name is None and column is not None:
         times, column = find_times(frame[[]], None)
     if times is None or (times.name is None and times.equals(pd.RangeIndex(len(times)))):
@@ -45,11 +49,11 @@ def _is_start_of(table: "Table", frame: pd.DataFrame) -> bool:
     own = table.frame[table.present]
     names = [name for name in own.columns.unique() if name in frame.columns]
     old, new = own[names], frame[names].iloc[: len(own)]
-    if old.shape != new.shape or not np.array_equal(
-        *(part.to_numpy(object, na_value=None) for part in (old, new))
-    ):
+    if old.shape != new.shape:
         return False
-    return len(names) == own.shape[1] or bool((old.nunique() > len(old) / 2).any())
+    same = old.to_numpy(object, na_value=None) == new.to_numpy(object, na_value=None)
+    telling = len(names) == own.shape[1] or (old.nunique() > len(old) / 2).any()
+    return bool(telling and same.all(axis=1).mean() >= _REPEATED)
 
 
 def _like_own_times(table: "Table", times: pd.Index) -> pd.Index:

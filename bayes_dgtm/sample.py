@@ -9,6 +9,7 @@ import pandas as pd
 from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.families import COUNTS, Family, as_family
 from bayes_dgtm.formulas import Expression, Terms
+from bayes_dgtm.formulas.algebra import longest_written_lag
 from bayes_dgtm.specification import MAX_DELAYS, Specification
 from bayes_dgtm.table import Table
 
@@ -99,7 +100,7 @@ def read_sample(spec: Specification, table: Table, subset: Any = None) -> Sample
             f"The response {response.column!r} is among its own terms at lag 0. "
             f"Use an earlier value, such as lag({response.name}, 1)."
         )
-    threshold, delays = _threshold(spec, table, response, longest_lag(terms))
+    threshold, delays = _threshold(spec, table, response)
 
     complete = np.ones(len(table), bool)
     for part in terms:
@@ -131,13 +132,17 @@ def _terms(sides: list[str], table: Table, allow_eta: bool) -> tuple[Terms, ...]
 
 
 def _threshold(
-    spec: Specification, table: Table, response: Expression, longest: int
+    spec: Specification, table: Table, response: Expression
 ) -> tuple[Expression | None, tuple[int, ...]]:
     if spec.regimes == 1 and spec.delay is None and spec.threshold is None:
         return None, ()
     threshold = response if spec.threshold is None else Expression(spec.threshold, table)
     own_lags = threshold.lags.get(str(response.column), ())
     first = 1 if own_lags else 0
+    longest = max(map(longest_written_lag, spec.sides("mean") + spec.sides("dispersion")))
+    # Where τ only rises or only falls, as time does, every delay gives the same splits.
+    steps = np.diff(threshold.values[~np.isnan(threshold.values)])
+    longest = 0 if (steps > 0).all() or (steps < 0).all() else longest
     delays = spec.delay or tuple(range(first, max(longest, first) + 1))
     if len(delays) > MAX_DELAYS:
         raise ModelError(

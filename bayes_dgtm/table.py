@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayes_dgtm.errors import DataError
 from bayes_dgtm.later_rows import concatenate, positions_after_end, read_later
+from bayes_dgtm.row_order import check_row_order
 from bayes_dgtm.table_input import (
     as_frame,
     column_values,
@@ -194,6 +195,9 @@ def as_table(data: Any, time: str | None = None, row_order: bool = False) -> Tab
         return data
     frame = as_frame(data)
     times, column = find_times(frame, time)
+    untimed = times is None or (times.name is None and times.equals(pd.RangeIndex(len(frame))))
+    if untimed and not row_order:
+        check_row_order(frame)
     if times is None:
         times = pd.RangeIndex(len(frame))
     check_length(len(times), times[0], times[-1])

@@ -103,7 +103,8 @@ def unknown_column(name: str, columns: Iterable[str]) -> str:
     close = get_close_matches(str(name).casefold(), by_folded, n=1)
     hint = f" Did you mean {by_folded[close[0]]!r}?" if close else ""
     listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
-    return f"There is no column {name!r}.{hint} The columns are: {listed}."
+    garbled = " If a name is garbled, read the file with its `encoding`." * (not listed.isascii())
+    return f"There is no column {name!r}.{hint} The columns are: {listed}.{garbled}"
 
 
 def single_column(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -128,9 +129,13 @@ def in_time_order(frame: pd.DataFrame, times: pd.Index) -> tuple[pd.DataFrame, p
         reverse = times.is_monotonic_decreasing  # a slice keeps the index's frequency
         frame, times = frame.take(order), times[::-1] if reverse else times[order]
     if not times.is_unique:
+        repeated = times[times.duplicated()][0]
+        clock = isinstance(repeated, pd.Timestamp) and repeated.tz is None and 0 < repeated.hour < 4
         raise DataError(
-            f"The time {format_time(times[times.duplicated()][0])} occurs more than once. A model "
-            "takes one series: select one, or combine or drop the repeated rows."
+            f"The time {format_time(repeated)} occurs more than once. A model takes one series: "
+            "select one, or combine or drop the repeated rows."
+            + " If the clocks went back then, give the times a zone or UTC offsets."
+            * clock
         )
     return frame, times
 
@@ -157,6 +162,7 @@ def find_times(frame: pd.DataFrame, time: str | None) -> tuple[pd.Index | None, 
         for position, (name, dtype) in enumerate(zip(frame.columns, frame.dtypes, strict=True))
         if dtype.kind in "MO" and _holds_dates(frame.iloc[:, position])
     ]
+    dated = dated or [name for name, column in frame.items() if _lists_dates_as_text(column)]
     if len(dated) == 1:
         return as_times(single_column(frame, dated[0])), dated[0]
     # Holes in a rising index are rows that were dropped; a shuffled one means nothing.
@@ -170,9 +176,15 @@ def _holds_dates(values: pd.Index | pd.Series) -> bool:
     return values.dtype.kind in "MO" and infer_dtype(values) in _DATE_KINDS and values.notna().any()
 
 
-def _holds_date_text(index: pd.Index) -> bool:
-    first = index[0]
+def _holds_date_text(values: Any) -> bool:
+    first = values[0]
     return isinstance(first, str) and bool(_ISO_DATE.fullmatch(first) or _QUARTER.fullmatch(first))
+
+
+def _lists_dates_as_text(column: pd.Series) -> bool:
+    if column.dtype.kind != "O" or not _holds_date_text(column.array):
+        return False
+    return column.is_unique and not column.hasnans
 
 
 def as_times(values: pd.Index | pd.Series) -> pd.Index:

@@ -98,7 +98,7 @@ def test_the_rest_of_the_file_settles_the_decimal_mark(read):
         (CLEAN + "1972-02-03,1,5,2\n", "Line 6.* has 4 cells"),
         (CLEAN + ",1,2\n", "Line 6 has no 'date'"),
         (CLEAN + "soon,1,2\n", "'soon' in column 'date', line 6"),
-        ("year,month,y\n2001,2,5\n2001,1,6\n2000,12,4\n", "newest row is first"),
+        ("year,x,y\n2001,2,5\n2001,1,6\n2000,12,4\n", "newest row is first"),
         (CLEAN.replace("11", "1\0"), "NUL byte|not readable as text"),
         (bytes(range(256)) * 4, "Cannot read"),
     ],
@@ -184,6 +184,7 @@ def test_an_unnamed_time_that_is_out_of_order_is_refused(read, times, fault):
 def test_counters_and_running_totals_are_not_refused(read):
     y = np.random.default_rng(0).poisson(5, 30) + 1
     frame = pd.DataFrame({"id": range(30), "y": y, "total": y.cumsum(), "left": -y.cumsum()})
+    frame["population"] = range(90_000, 89_700, -10)
     assert_frame_equal(read(frame.to_csv(index=False)), frame, check_dtype=False)
 
 
@@ -202,3 +203,54 @@ def test_a_file_of_text_needs_its_header_line(read):
 def test_an_empty_column_is_named(read):
     with pytest.raises(dg.DataError, match="Column 'temp' is missing in 20"):
         dg.DGTM("y ~ temp", read("y,temp\n" + "1,\n2,\n" * 10))
+
+
+DAYS = pd.date_range("2003-12-01", periods=900).delete(slice(100, 300))
+WEEKS, HOURS = DAYS[DAYS.day_of_week == 0], pd.date_range("2003-12-30", periods=100, freq="h")
+MONTHS, QUARTERS = (DAYS.to_period(step).unique() for step in "MQ")
+ISO = WEEKS.isocalendar()
+IN_PARTS = [
+    (WEEKS, {"Year": ISO.year, "Week": ISO.week}),
+    (WEEKS, {"week": 100 * ISO.year + ISO.week}),
+    (WEEKS, {"period": ISO.year.astype(str) + "-W" + ISO.week.astype(str)}),
+    (WEEKS, {"period": WEEKS.strftime("%G-%V")}),
+    (DAYS, {"year": DAYS.year, "month": DAYS.month, "day": DAYS.day}),
+    (DAYS, {"YEAR": DAYS.year, "DOY": DAYS.day_of_year}),
+    (MONTHS, {"yr": MONTHS.year, "mo": MONTHS.month}),
+    (MONTHS, {"date": (MONTHS.year + MONTHS.month / 100).round(2)}),
+    (QUARTERS, {"year": QUARTERS.year.astype(float), "quarter": QUARTERS.quarter}),
+    (QUARTERS, {"date": QUARTERS.strftime("%Y.%q")}),
+    (QUARTERS, {"quarter": QUARTERS.strftime("%Y-0%q")}),
+    (HOURS, {"time": HOURS.strftime("%Y%m%d%H")}),
+    (HOURS, {"timestamp": HOURS.strftime("%Y%m%d%H%M")}),
+    (HOURS, {"date": HOURS.date, "Hour": HOURS.hour}),
+]
+
+
+@pytest.mark.parametrize(("times", "columns"), IN_PARTS)
+def test_times_in_parts_or_in_code_keep_their_gaps(read, times, columns):
+    y = np.arange(len(times)) % 7
+    frame = pd.DataFrame({name: list(values) for name, values in columns.items()}).assign(y=y)
+    found = read(frame[::-1].to_csv(index=False))
+    assert (found.index.tolist(), found["y"].tolist()) == (times.tolist(), y.tolist())
+
+
+def test_doubtful_parts_and_codes_are_refused(read):
+    weeks = "year,week,y\n2014,52,1\n2014,53,2\n2015,1,3\n"
+    with pytest.raises(
+        dg.DataError, match="Line 3 has year 2014, week 53, which is not in the ISO"
+    ):
+        read(weeks)
+    assert read(weeks, row_order=True)["y"].tolist() == [1, 2, 3]
+    with pytest.raises(dg.DataError, match="may hold quarters or months"):
+        read(pd.DataFrame({"date": QUARTERS.strftime("%Y0%q"), "y": 1}).to_csv(index=False))
+
+
+@pytest.mark.parametrize("name", ["Flow m³/s", "Nedbør", "Vazão", "T (°C)", "Preis €"])
+def test_excels_western_encoding_keeps_units(read, name):
+    assert read(CLEAN.replace("débit", name).encode("cp1252")).columns[0] == name
+
+
+def test_the_format_row_of_a_usgs_file_is_skipped(read):
+    text = "# Provisional data\n" + (HEADER + "20d,14n,14n\n" + BODY).replace(",", "\t")
+    assert_frame_equal(read(text), EXPECTED, check_freq=False, check_index_type=False)

@@ -75,3 +75,38 @@ def test_the_skeleton_fills_late_gaps(data):
     a, slope, effect, _ = fit.coefficients()["estimate"]
     settled = fit.skeleton(30, at={"x": 2, "b": True}).values[0, -1]
     assert settled == pytest.approx(a + 2 * slope + effect)
+
+
+def test_a_revised_history_is_still_the_history(data):
+    numbered = data.reset_index(drop=True)
+    fit = linear(numbered[:110]).fit_ml()
+    numbered.loc[109, "y"] += 1
+    with pytest.raises(dg.DataError, match="begin with the 110 rows"):
+        fit.update(numbered)
+
+
+def test_rows_follow_on_if_the_data_had_no_times(data):
+    fit = linear(data.reset_index(drop=True)).fit_ml()
+    future = pd.DataFrame({"x": [1.0, 2.0]}, pd.Index([21, 22], name="week"))
+    plain = fit.forecast(2, {"x": [1.0, 2.0]}, 0).values
+    np.testing.assert_array_equal(fit.forecast(2, future, 0).values, plain)
+
+
+def test_dates_as_text_order_the_rows_or_refuse_them(data):
+    def newest_first(form):
+        return data.assign(day=data.index.shift(-60).strftime(form))[::-1].reset_index(drop=True)
+
+    np.testing.assert_array_equal(linear(newest_first("%Y-%m-%d")).design.y, data["y"][1:])
+    with pytest.raises(dg.DataError, match="'day' looks like a time that runs backwards"):
+        linear(newest_first("%d/%m/%Y"))
+
+
+def test_a_forecast_warns_of_a_category_that_its_regime_never_had(data):
+    groups = np.where(data["x"] > 0, np.resize(["b", "c"], 120), np.resize(["a", "b", "c"], 120))
+    options = {"threshold": "x", "delay": 0, "thresholds": 0}
+    model = dg.DGTM("y ~ lag(y) + g", data.assign(g=groups), **options)
+    assert not model.fit_ml().forecast(2, {"x": [-1, 1], "g": ["a", "b"]}).notes
+    future = {"x": [-1, 1], "g": ["a", "a"]}
+    assert not model.replace(shared={"mean": ["g"]}).fit_ml().forecast(2, future).notes
+    with pytest.warns(dg.DGTMWarning, match="From 2020-05-01 on, paths enter regime 2"):
+        model.fit_ml().forecast(2, future)

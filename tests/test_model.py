@@ -262,3 +262,23 @@ def test_nothing_to_switch_and_masks_are_refused():
         dg.DGTM("lynx ~ 1", lynx, shared={"mean": ["Intercept"], "dispersion": ["Intercept"]})
     with pytest.raises(dg.DataError, match="not a mask"):
         dg.DGTM("lynx ~ 1", lynx, subset=lynx["lynx"] > 100)
+
+
+@pytest.mark.parametrize(
+    ("formula", "threshold", "delays"),
+    [
+        ("diff(log(flow_jok), 4) ~ lag(diff(log(flow_jok), 4), [1, 2])", None, (1, 2)),
+        ("flow_jok ~ rolling_sum(lag(prec), 30)", "temp", (0, 1)),
+        ("flow_jok ~ lag(flow_jok)", "trend()", (0,)),
+    ],
+)
+def test_default_delays_follow_the_lags_as_written(formula, threshold, delays):
+    assert dg.DGTM(formula, dg.load_data("river"), threshold=threshold).delays == delays
+
+
+def test_a_rare_category_gets_the_dispersion_prior_of_a_common_one():
+    y = np.random.default_rng(0).normal(size=200)
+    for count in (3, 100):
+        data = {"y": y, "event": 7.0 * (np.arange(200) < count)}
+        model = dg.DGTM("y ~ 1", data, dispersion="~ event", regimes=1)
+        assert model.prior.priors[-1].normal == pytest.approx((0, 4 / 7))

@@ -7,15 +7,20 @@ import statistics
 import unicodedata
 from pathlib import Path
 
+import chardet
 import clevercsv
 import pandas as pd
-from clevercsv.encoding import get_encoding
 
 from bayes_dgtm.errors import DataError
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "-", "–", "—", "."])
 _SEPARATORS = [",", ";", "\t", "|", " "]
 _SNIFFED_LINES = 100
+# One accent in a header cannot tell the code pages apart, so only Excel's Western one competes.
+_DETECTION: dict = {
+    "include_encodings": ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"],
+    "max_bytes": 10_000_000,
+}
 _VALUE = re.compile(r"[-+−(.,$€£¥ ]*\d")
 _NUMBER = re.compile(r"[-+−\d.,/: ]+")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
@@ -26,7 +31,8 @@ type Rows = dict[int, list[str]]
 def read_rows(path: Path, separator: str | None, encoding: str | None) -> tuple[Rows, str]:
     """Return the cells of each row by its line number, and the separator."""
     try:
-        text = path.read_text(encoding or get_encoding(path) or "utf-8").removeprefix("\ufeff")
+        encoding = encoding or chardet.detect(path.read_bytes(), **_DETECTION)["encoding"]
+        text = path.read_text(encoding or "utf-8").removeprefix("\ufeff")
     except OSError as error:
         raise DataError(f"{error.strerror}.") from None
     except (UnicodeError, LookupError) as error:
@@ -67,7 +73,7 @@ def find_table(rows: Rows, header_line: int | None) -> pd.DataFrame:
     if header not in filled:
         raise DataError(f"`header_line` is {header!r}, but there are no names on that line.")
     below = [line for line in filled if line > header]
-    while below and numeric and _holds_names(filled[below[0]], numeric):  # such as a row of units
+    while below and numeric and _describes_columns(filled[below[0]], numeric):
         below.pop(0)
     if not below:
         raise DataError(f"It has no rows below the column names on line {header}.")
@@ -121,6 +127,11 @@ def _holds_names(row: list[str], numeric: list[int]) -> bool:
         and 2 * sum(words) >= len(words)
         and not any(_NUMBER.fullmatch(row[k]) for k in named)
     )
+
+
+def _describes_columns(row: list[str], numeric: list[int]) -> bool:
+    """Tell whether a row under the header holds units, or the widths and types of a USGS file."""
+    return _holds_names(row, numeric) or all(re.fullmatch(r"\d+[sdn]", cell) for cell in row)
 
 
 def _holds_values(row: list[str], numeric: list[int]) -> bool:

@@ -7,10 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from bayes_dgtm.arguments import choice, whole
+from bayes_dgtm.csv_input.calendar import read_parts
 from bayes_dgtm.csv_input.layout import find_table, read_rows
 from bayes_dgtm.csv_input.numbers import MARKS, read_numbers
-from bayes_dgtm.csv_input.times import check_row_order, find_time_column, read_dates, with_clock
+from bayes_dgtm.csv_input.times import find_counter_column, find_date_column, read_dates, with_clock
 from bayes_dgtm.errors import DataError, DGTMWarning
+from bayes_dgtm.row_order import check_row_order
 from bayes_dgtm.table_input import as_times, single_column
 
 
@@ -34,8 +36,8 @@ def read_csv(
     path : str or path
         A local file.
     time : str, optional
-        The column of times. By default the one column of dates, or else one without repeats
-        that has a name such as ``year``.
+        The column of times. By default the one column of dates; else columns such as ``year``
+        and ``week`` together; else one without repeats that has a name such as ``year``.
     row_order : bool
         If no such column is found, keep the file's order even where a column seems to count time
         backwards or to skip steps.
@@ -65,7 +67,11 @@ def read_csv(
     try:
         rows, separator = read_rows(Path(path).expanduser(), separator, encoding)
         cells = find_table(rows, header_line)
-        time = find_time_column(cells) if time is None else time
+        time = time or find_date_column(cells)
+        if time is None and (times := _times_in_parts(cells, row_order)) is not None:
+            frame = read_numbers(cells.dropna(how="all"), decimal, separator)
+            return frame.set_axis(times).sort_index(kind="stable")
+        time = time or find_counter_column(cells)
         if time is None:
             _warn_of_empty_rows(cells, path)
             frame = read_numbers(cells, decimal, separator).reset_index(drop=True)
@@ -87,6 +93,15 @@ def read_csv(
         return frame.set_axis(times).sort_index(kind="stable")
     except DataError as error:
         raise DataError(f"Cannot read {path}. {error}") from None
+
+
+def _times_in_parts(cells: pd.DataFrame, row_order: bool) -> pd.Index | None:
+    try:
+        return read_parts(cells.dropna(how="all"))
+    except DataError:
+        if not row_order:
+            raise
+        return None
 
 
 def _numeric_times(column: pd.Series) -> pd.Index:

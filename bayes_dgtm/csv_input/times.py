@@ -3,10 +3,10 @@
 import re
 import warnings
 
-import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from bayes_dgtm.csv_input.calendar import part_columns, read_code
 from bayes_dgtm.errors import DataError
 from bayes_dgtm.table_input import as_times
 from bayes_dgtm.time_zones import on_local_clock
@@ -15,35 +15,28 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     rf"\d{{1,4}}(?:[-/]\d\d?[-/]|\.\d\d?\.)\d{{1,4}}|\d{{4}}[-/]\d\d$|\d\d?[-/]\d{{4}}$"
     rf"|\d{{4}}[- ]?q[1-4]$|q[1-4][- ]\d{{4}}$|\d+[-. ]+{_MONTH}|{_MONTH}[-. ]+\d"
-    r"|\d{4}[- ]?[mw]\d\d$",
+    r"|\d{4}[- ]?[mw]\d\d?$",
     re.IGNORECASE,
 )
 _ISO = r"\d{4}-\d\d-\d\d(?:[T ].*)?"
-_QUARTER = r"(?i)^(?:(\d{4})[- ]?(Q[1-4])|(Q[1-4])[- ](\d{4}))$"
-# Read as numbers, 20240131 and 20240201 would lie seventy steps apart.
-_COMPACT = {
-    "%Y%m%d": r"(?:1[6-9]|2[01])\d\d[01]\d[0-3]\d",
-    "%Y%m": r"(?:1[6-9]|2[01])\d\d(?:0[1-9]|1[0-2])",
-}
-_WEEK = r"(?i)^(\d{4})[- ]?W(\d\d)$"
 _CLOCK = r"[012]?\d:[0-5]\d(?::[0-5]\d)?"
-_YEAR = r"(?<![\d.,])((?:1[6-9]|2[01])\d\d)(?!\d)"
 # pandas does not guess these.
-_MONTH_FORMATS = ("%b %Y", "%b-%Y", "%B %Y", "%YM%m", "%Y-M%m")
-# A column counts time if it has this many rows, and this share of them are one step apart.
-_COUNTER_ROWS, _COUNTER_SHARE = 10, 0.8
+_MONTH_FORMATS = ("%b %Y", "%b-%Y", "%B %Y")
 _TIME_NAMES = ("date", "datetime", "timestamp", "year")
 # These may also be measurements, or start again each year.
-_COUNTER_NAMES = ("time", "quarter", "month", "week", "day")
+_COUNTER_NAMES = ("time", "quarter", "month", "week", "day", "yearweek", "yearmonth")
 
 
-def find_time_column(cells: pd.DataFrame) -> str | None:
-    """Return the one column of dates, or else one with a name like "year" and no repeats."""
+def find_date_column(cells: pd.DataFrame) -> str | None:
+    """Return the one column of dates, if there is any."""
     dated = [str(name) for name, column in cells.items() if _holds_dates(column)]
     if len(dated) > 1:
         raise DataError(f"The columns {dated} all hold dates. Choose one with `time` (--time).")
-    if dated:
-        return dated[0]
+    return dated[0] if dated else None
+
+
+def find_counter_column(cells: pd.DataFrame) -> str | None:
+    """Return a column with a name like "year" and no repeats."""
     backwards = None
     for name, column in cells.items():
         word, texts = str(name).lower(), column.dropna()
@@ -62,38 +55,14 @@ def find_time_column(cells: pd.DataFrame) -> str | None:
     return None
 
 
-def check_row_order(frame: pd.DataFrame) -> None:
-    """Refuse to take rows as they come if a column suggests that they run backwards or skip."""
-    for name, column in frame.items() if len(frame) >= _COUNTER_ROWS else ():
-        if fault := _disorder(column.dropna()):
-            raise DataError(
-                f"Column {name!r} looks like a time that {fault}. If it is, name it with `time` "
-                "(--time), or add a column of dates. To take the rows as consecutive and oldest "
-                "first, set `row_order` (--row-order)."
-            )
-
-
-def _disorder(column: pd.Series) -> str | None:
-    if column.dtype.kind in "iuf":
-        steps = np.diff(column.to_numpy(float))
-        if len(steps) and ((steps > 0).all() or (steps < 0).all()):
-            single = np.abs(steps) < 1.5 * np.abs(steps).min()
-            if single.mean() >= _COUNTER_SHARE:
-                return "runs backwards" if steps[0] < 0 else None if single.all() else "skips steps"
-        years = column.where(column.between(1600, 2199) & (column % 1 == 0))
-    else:
-        years = column.astype(str).str.extract(_YEAR)[0].astype(float)
-    falls = years.is_monotonic_decreasing and years.nunique() > 1
-    return "runs backwards" if falls and years.diff().median() >= -1 else None
-
-
 def with_clock(dates: pd.Index, frame: pd.DataFrame) -> pd.Index:
     """Add the time of day to dates that repeat, if one column holds it."""
     if dates.is_unique or not isinstance(dates, pd.DatetimeIndex):
         return dates
     clocks = [c for _, c in frame.items() if c.astype(str).str.fullmatch(_CLOCK).all()]
     if len(clocks) != 1:
-        return dates
+        parts = part_columns(frame).reindex(columns=["hour", "minute"], fill_value=0)
+        return dates + pd.to_timedelta(60 * parts["hour"] + parts["minute"], "min").to_numpy()
     with_seconds = clocks[0].str.replace(r"^(\d+:\d+)$", r"\1:00", regex=True)
     return dates + pd.to_timedelta(with_seconds).to_numpy()
 
@@ -102,18 +71,10 @@ def read_dates(column: pd.Series, date_format: str | None) -> pd.Index | None:
     """Return a column's dates or periods, or None if it does not hold any."""
     if date_format is not None:
         return _parse(column, [date_format])
-    for compact, pattern in _COMPACT.items():
-        if column.str.fullmatch(pattern).all():
-            return _parse(column, [compact])
-    if not _holds_dates(column):
-        return None
+    if (coded := read_code(column)) is not None or not _holds_dates(column):
+        return coded
     if column.str.fullmatch(_ISO).all():
         return as_times(column)
-    if column.str.fullmatch(_WEEK).all():
-        return _parse(column.str.replace(_WEEK, r"\1-W\2-1", regex=True), ["%G-W%V-%u"])
-    quarters = column.str.upper().str.extract(_QUARTER).fillna("")
-    if (labels := quarters[0] + quarters[1] + quarters[3] + quarters[2]).ne("").all():
-        return as_times(labels.rename(column.name))
     return _parse(column, _possible_formats(column))
 
 

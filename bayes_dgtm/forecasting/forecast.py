@@ -1,15 +1,18 @@
 """Forecasts past the end of the data."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayes_dgtm.arguments import Seed, generator, whole
+from bayes_dgtm.errors import DGTMWarning
 from bayes_dgtm.forecasting.inputs import extended, plan
 from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import check_size, noise, recurse, spread
 from bayes_dgtm.forecasting.result import Forecast, wants_column
 from bayes_dgtm.forecasting.runaway import Bounds
+from bayes_dgtm.forecasting.unseen import unseen_terms
 from bayes_dgtm.formulas import Source
 
 if TYPE_CHECKING:
@@ -58,7 +61,8 @@ def forecast(
     Warns
     -----
     DGTMWarning
-        If more than 1% of the paths explode or collapse.
+        If more than 1% of the paths explode or collapse, or enter a regime with a category that
+        it never had in the data.
     """
     model, steps, rng = fit.model, whole(steps, "steps", 1, MAX_STEPS), generator(random_seed)
     process, parameters, table = Process.of(model), spread(fit.parameters, paths), model.table
@@ -83,4 +87,7 @@ def forecast(
             f"{len(rows) - steps:,} missing values of {process.column} from "
             f"{table.label(rows[0])} on were simulated first."
         )
+    for note in unseen_terms(fit, result, source, rows[-steps:]):
+        result.notes.append(note)
+        warnings.warn(note, DGTMWarning, stacklevel=2)
     return result.warn_of_failures()

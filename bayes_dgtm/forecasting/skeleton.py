@@ -38,7 +38,7 @@ class Skeleton:
     outcomes : pandas.DataFrame
         By draw: ``kind`` (``"fixed point"``, ``"limit cycle"``, ``"unsettled"`` or
         ``"divergent"``), ``period`` (0 without one), and the ``low`` and ``high`` ends of the
-        path's last third.
+        path's last third, unless it diverged.
     """
 
     name: str
@@ -118,6 +118,7 @@ def _classify(tail: Array, failed: Array, tolerance: float) -> pd.DataFrame:
         open_ = np.flatnonzero(repeats & ~failed & (period == 0))
         gaps = np.abs(tail[open_, lag:] - tail[open_, :-lag]).max(axis=1)
         period[open_[gaps <= tolerance]] = lag
+    low[failed] = high[failed] = np.nan
     kind = np.select(
         [failed, period == 1, period > 1], ["divergent", "fixed point", "limit cycle"], "unsettled"
     )

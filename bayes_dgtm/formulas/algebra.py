@@ -16,9 +16,12 @@ from bayes_dgtm.formulas.syntax import (
     MAX_COLUMNS,
     QUOTED,
     WORD,
+    arguments,
+    called,
     check_text,
     check_width,
     expand_lags,
+    number,
     parse,
     spell,
 )
@@ -205,3 +208,15 @@ def _bounded(symbol: str, apply: Callable, *operands: Any) -> Any:
     if len(terms) > 2 * MAX_COLUMNS:
         check_width(len(terms), "The formula")
     return terms
+
+
+def longest_written_lag(side: str) -> int:
+    """Return the longest lag in a right-hand side, apart from the reach of differences and windows."""
+
+    def written(tree: ast.AST) -> int:
+        own = 0
+        if isinstance(tree, ast.Call) and called(tree) == "lag":
+            own = int(number(arguments(tree)["k"]))
+        return own + max(map(written, ast.iter_child_nodes(tree)), default=0)
+
+    return max((written(tree) for term in parse_terms(side) for tree in term.factors), default=0)

@@ -94,7 +94,7 @@ class Convergence:
         advice = "Fit again with more `draws`"
         if self.sluggish:
             advice += (
-                "; if that fails, use fewer regimes or terms, raise `trim`, tighten the priors, "
+                "; if that fails, share or drop terms, raise `trim`, tighten the priors, "
                 "or use the default link"
             )
         return f"The chains may not have converged: {' and '.join(faults)}. {advice}."

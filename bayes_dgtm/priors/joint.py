@@ -145,6 +145,7 @@ def joint_prior(design: Design, given: dict[int, Prior], baseline: Baseline) -> 
                 effects[-1] = _ETA_SCALE
             if design.family.support == REAL:
                 effects *= _crowding(columns)
+            effects[: predictor.matrix.shape[1]] *= _balance(predictor.matrix)
         if predictor.names:
             mean[predictor.index], wanted = _default(
                 columns, predictor, centre, intercept_sd, effects
@@ -152,6 +153,16 @@ def joint_prior(design: Design, given: dict[int, Prior], baseline: Baseline) -> 
             sd[predictor.index] = np.maximum(sd[predictor.index], wanted)
     priors = [given.get(k) or Prior("Normal", mu=mean[k], sigma=sd[k]) for k in range(len(sd))]
     return JointPrior(centring, tuple(priors), sd)
+
+
+def _balance(matrix: Array) -> Array:
+    """Return how much less each two-valued term varies than if both values were equally common.
+
+    Scaled by its own spread, a rare category would get a prior that lets its φ vanish.
+    """
+    low, high = matrix.min(axis=0), matrix.max(axis=0)
+    indicator = (low < high) & ((matrix == low) | (matrix == high)).all(axis=0)
+    return np.divide(2 * matrix.std(axis=0), high - low, out=np.ones(len(low)), where=indicator)
 
 
 def _crowding(columns: Array) -> Array:
