@@ -52,6 +52,21 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)(stamped(function))
 
 
+def interruptible(compiled: Callable[..., Any]) -> Any:
+    """Let Ctrl-C through a kernel that returns a tuple, which numba turns into a SystemError."""
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return compiled(*arguments)
+        except SystemError as error:
+            cause: BaseException = error
+            while cause.__cause__ is not None:
+                cause = cause.__cause__
+            raise cause from None
+
+    return call
+
+
 def routine(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call. It cannot allocate, so counts no references."""
     return numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(

@@ -7,11 +7,14 @@ from scipy.special import logsumexp
 
 from bayes_dgtm.families import Family
 from bayes_dgtm.families.links import Link
+from bayes_dgtm.jit import interruptible
 from bayes_dgtm.kernels.rows import GRADIENT
 from bayes_dgtm.kernels.structures import Array
 from bayes_dgtm.kernels.sums import draw_split, leave_one_out, scratch_space
 from bayes_dgtm.likelihood import draw_responses, row_terms
 from bayes_dgtm.splits import Splits
+
+_leave_one_out = interruptible(leave_one_out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,7 @@ class SummedLikelihood:
     def with_gradient(self, y: Array, eta: Array, zeta: Array) -> tuple[float, Array, Array]:
         """Return the log likelihood and its derivatives by both predictors."""
         terms = row_terms(self.family, self.link, y, self.size, eta, zeta, GRADIENT)
-        total, others = leave_one_out(
+        total, others = _leave_one_out(
             self.splits.tracks, terms[0], scratch_space(self.splits.tracks)
         )
         with np.errstate(all="ignore"):
@@ -41,7 +44,7 @@ class SummedLikelihood:
     def pointwise(self, y: Array, eta: Array, zeta: Array) -> Array:
         """Return each row's log density given the other rows."""
         tracks = self.splits.tracks
-        total, others = leave_one_out(tracks, self.densities(y, eta, zeta), scratch_space(tracks))
+        total, others = _leave_one_out(tracks, self.densities(y, eta, zeta), scratch_space(tracks))
         return total - logsumexp(others, axis=0)
 
     def draw(self, rng: np.random.Generator, split: Array, eta: Array, zeta: Array) -> Array:

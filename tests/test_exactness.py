@@ -239,3 +239,24 @@ def test_delay_probabilities_against_each_delays_evidence(formula, name, delays)
     expected = check_splits(fit, keys, np.array(evidence))
     by_delay = np.bincount([key[0] for key in keys], expected)[1:]
     assert np.abs(fit.delay_probabilities() - by_delay).max() < 0.015
+
+
+def test_a_bounded_slope_far_from_the_origin():
+    """On the free scale, this posterior is a thin bent ridge."""
+    x = 1950.0 + np.arange(100)
+    y = 0.005 * (x - 2000) + np.random.default_rng(0).normal(size=100)
+    mean = {"Intercept": dg.Prior("Normal", mu=0, sigma=1000), "x": dg.Prior("HalfNormal", sigma=1)}
+    priors = {"mean": mean, "dispersion": dg.Prior("Normal", mu=0, sigma=1)}
+    fit = dg.DGTM("y ~ x", {"x": x, "y": y}, regimes=1, priors=priors).fit(**DRAWS)
+    level, slope, zeta = np.meshgrid(
+        np.linspace(-0.6, 0.8, 50), (np.arange(150) + 0.5) / 5000, np.linspace(-1, 1, 40)
+    )
+    squares = ((y - level[..., None] - slope[..., None] * (x - 2000)) ** 2).sum(axis=-1)
+    log_density = -0.5 * (100 * zeta + squares * np.exp(-zeta) + zeta**2 + slope**2)
+    weight = np.exp(log_density - 0.5 * ((level - 2000 * slope) / 1000) ** 2 - log_density.max())
+    drawn = fit.parameters.coefficients[:, 1]
+    assert fit.convergence.ess.min() > 4000
+    for cut in (0.001, 0.005, 0.01):
+        assert (drawn < cut).mean() == pytest.approx(
+            weight[slope < cut].sum() / weight.sum(), abs=0.02
+        )

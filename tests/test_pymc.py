@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayes_dgtm as dg
-from bayes_dgtm.inference.chain import unconstrain
+from bayes_dgtm.kernels.prior import unconstrain
 from tests import oracle
 
 # Interpreting a graph is far quicker than compiling it, for a handful of evaluations.
@@ -101,7 +101,7 @@ def test_a_row_that_overflows_in_the_other_regime(far):
 def test_the_step_uses_the_models_density(priors):
     model = gamma_model(priors=priors)
     fit, summed = model.fit(random_seed=1, progressbar=False), model.to_pymc()
-    log_density, (lower, upper, _) = summed.compile_logp(**QUICK), model.prior.extents
+    log_density = summed.compile_logp(**QUICK)
     splits = list(oracle.enumerate_splits([DATA["tau"][1:-1], DATA["tau"][:-2]], [5, 5]))
     for draw in range(0, 4000, 800):
         drawn = fit.parameters[draw]
@@ -114,7 +114,9 @@ def test_the_step_uses_the_models_density(priors):
             for k, (index, r, *_) in enumerate(splits)
             if index + 1 == drawn.delay and r <= drawn.thresholds
         )
-        values = np.split(unconstrain(drawn.coefficients, lower, upper), 2)
+        free = np.empty(len(drawn.coefficients))
+        assert unconstrain(fit.model.prior.arrays(), drawn.coefficients, free)
+        values = np.split(free, 2)
         point = {
             variable.name: value for variable, value in zip(summed.value_vars, values, strict=True)
         }
@@ -234,3 +236,23 @@ def test_the_building_block_in_a_hierarchical_model():
     assert (found["y1_threshold"] < limit).mean() == pytest.approx(weight @ below, abs=0.06)
     predicted = dg.posterior_predictive(idata, model, random_seed=1)["y1"]
     assert_allclose(predicted.mean(("chain", "draw")), weight @ means, atol=0.2)
+
+
+def test_the_block_takes_masks_tensors_and_nested_models():
+    y, tau = np.random.default_rng(0).normal(size=(2, 40))
+    masked, missing = (np.where(np.arange(40) == 7, fill, y) for fill in (-999, np.nan))
+    with pm.Model() as model:
+        level = pm.Normal("level", shape=2)
+        with pm.Model("a"):
+            a = dg.threshold_likelihood("y", np.ma.masked_equal(masked, -999), tau, level, [0, 0])
+        with pm.Model("b"):
+            b = dg.threshold_likelihood("y", missing, tau, [level[0], level[1]], [0, 0])
+        with pm.Model("c"):
+            dg.threshold_likelihood("y", y[:30], tau[:30], level, [0, 0])
+        for eta, cause in ((level[0], "for each regime"), ([y[1:], y[1:]], "hold 40 values")):
+            with pytest.raises(dg.ModelError, match=cause):
+                dg.threshold_likelihood("z", y, tau, eta, [0, 0])
+    first, second = (model.compile_logp([rv], **QUICK)({"level": [0.1, 0.3]}) for rv in (a, b))
+    assert first == second
+    with pytest.raises(dg.ModelError, match="lacks level"):
+        dg.recover_thresholds(az.from_dict({"posterior": {"other": np.zeros((1, 4))}}), model)

@@ -62,9 +62,12 @@ def threshold_likelihood(
     """
     family = as_family(family)
     link = choice(link or family.default_link, f"The link of the {family} family", family.links)
-    y, tau = np.asarray(y, float), np.asarray(tau, float)
+    y, tau = (np.ma.asarray(values, float).filled(np.nan) for values in (y, tau))
     if y.ndim != 1 or y.shape != tau.shape or np.isinf(y).any() or np.isinf(tau).any():
         raise DataError("`y` and `tau` must be vectors of one length, without infinities.")
+    eta = _by_regime(eta, "eta", len(y))
+    if log_dispersion is not None:
+        log_dispersion = _by_regime(log_dispersion, "log_dispersion", len(y))
     regimes = whole(len(eta), "len(eta)", 2, MAX_REGIMES)
     if (log_dispersion is not None and len(log_dispersion)) != family.has_dispersion * regimes:
         wanted = (
@@ -104,9 +107,25 @@ def threshold_likelihood(
         for predictors in (eta, [0.0] * regimes if log_dispersion is None else log_dispersion)
     )
     model = pm.modelcontext(None)
-    model.add_coord(f"{name}_time", rows)
+    dim = model.name_for(f"{name}_time")
+    model.add_coord(dim, rows)
     observed = variable("SummedThreshold", summed_rules(source, y[rows]), *parameters)
-    return model.register_rv(observed, name, observed=y[rows], dims=(f"{name}_time",))
+    return model.register_rv(observed, name, observed=y[rows], dims=(dim,))
+
+
+def _by_regime(predictors: Any, name: str, rows: int) -> list:
+    """Return a tensor for each regime, from a sequence or from a tensor's first axis."""
+    try:
+        tensors = [pt.as_tensor(predictor) for predictor in predictors]
+    except (TypeError, ValueError):
+        raise ModelError(f"`{name}` must list a predictor for each regime, as in [a, b].") from None
+    for tensor in tensors:
+        if tensor.type.shape not in ((), (1,), (None,), (rows,)):
+            raise ModelError(
+                f"Each of `{name}` must be a scalar or hold {rows:,} values, one for each row of "
+                f"`y`, but one has shape {tensor.type.shape}."
+            )
+    return tensors
 
 
 def recover_thresholds(
@@ -200,6 +219,10 @@ class _Series:
         predictors = source.predictors(pt.stack, *rv.owner.inputs[1:])
         needed = set(ancestors(predictors, blockers=model.free_RVs))
         inputs = [free for free in model.free_RVs if free in needed]
+        if absent := [free.name for free in inputs if free.name not in posterior]:
+            raise ModelError(
+                f"The posterior lacks {', '.join(absent)}, which {rv.name} depends on."
+            )
         self.function = pm.pytensorf.compile(inputs, predictors, mode="FAST_COMPILE")
         self.values = [
             posterior[free.name].transpose("chain", "draw", ...).to_numpy() for free in inputs
@@ -224,6 +247,8 @@ class _Series:
 
 def _series(idata: xr.DataTree, model: pm.Model | None) -> list[_Series]:
     model = pm.modelcontext(model)
+    if "posterior" not in getattr(idata, "children", ()):
+        raise ModelError("`idata` must be what pm.sample returns, with a posterior group.")
     found = [
         _Series(rv, model, idata["posterior"])
         for rv in model.observed_RVs

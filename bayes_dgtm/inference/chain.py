@@ -15,6 +15,7 @@ from bayes_dgtm.inference.optimiser import Optimiser
 from bayes_dgtm.inference.problem import build_mirrors, build_problem
 from bayes_dgtm.inference.proposal import build_proposal
 from bayes_dgtm.kernels.moves import advance
+from bayes_dgtm.kernels.prior import unconstrain
 from bayes_dgtm.kernels.structures import (
     Array,
     Mirrors,
@@ -64,7 +65,8 @@ class Sampler:
         """Scan the splits under the prior."""
         problem, arrays = build_problem(prior.centring, baseline.zeta_floor), prior.arrays()
         centred = prior.inside(prior.centring.to_centred @ baseline.coefficients)
-        start = unconstrain(centred, arrays.lower, arrays.upper)
+        start = np.empty(len(centred))
+        unconstrain(arrays, centred, start)
         target = problem, arrays, design.splits.tracks, build_mirrors(prior.centring)
         optimiser = Optimiser(*target, start, tolerance=0.02, barriers=(0.2, 0.03))
         return cls(*target, build_proposal(optimiser, effort), effort)
@@ -139,19 +141,8 @@ def _retuned(moves: Moves, glides: float, jumps: float, fewest: int, rejections:
     )
 
 
-def unconstrain(values: Array, lower: Array, upper: Array) -> Array:
-    """Return the free values that stand for coefficients between their priors' limits."""
-    with np.errstate(all="ignore"):
-        above, below = np.log(values - lower), np.log(upper - values)
-        return np.select(
-            [np.isfinite(lower + upper), lower > -np.inf, upper < np.inf],
-            [above - below, above, below],
-            values,
-        )
-
-
 def constrain(free: Array, lower: Array, upper: Array) -> Array:
-    """Invert `unconstrain`."""
+    """Return the coefficients that free values stand for."""
     with np.errstate(all="ignore"):
         between, step = lower + (upper - lower) * special.expit(free), np.exp(free)
         return np.select(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayes_dgtm.jit import kernel, routine
+from bayes_dgtm.jit import interruptible, kernel, routine
 from bayes_dgtm.kernels.linalg import cholesky, copy, solve_lower
 from bayes_dgtm.kernels.prior import PRIOR_ROWS, SLOPE, VALUES, log_prior
 from bayes_dgtm.kernels.rows import OBSERVED, WORKSPACE, accumulate, row_log_densities
@@ -27,6 +27,7 @@ def _next_candidate(weight: Array, position: int, limit: int, direction: int) ->
     return position
 
 
+@interruptible
 @kernel
 def tighten(tracks: Tracks, track: int, low: Array, high: Array) -> tuple[bool, Array]:
     """Shrink a box in place to its admissible splits.
@@ -50,6 +51,7 @@ def tighten(tracks: Tracks, track: int, low: Array, high: Array) -> tuple[bool, 
     return True, anchor
 
 
+@interruptible
 @kernel
 def survey(
     problem: Problem, prior: PriorArrays, tracks: Tracks, track: int, low: Array, high: Array,

@@ -3,17 +3,18 @@
 Given a split, the coefficients are written as centre + root × z, so that z is close to standard
 normal. A *jump* proposes another split and keeps z. A *glide* is Hamiltonian Monte Carlo on z
 that solves the normal part exactly. A *redraw* takes the split from its exact conditional. A
-*reflection* proposes the other sign of λ.
+*reflection* proposes the other sign of λ. A *slide* is elliptical slice sampling on the scale of
+bounded coefficients themselves, where ridges that the free scale bends are straight.
 """
 
 import math
 
 import numpy as np
 
-from bayes_dgtm.jit import kernel, routine
+from bayes_dgtm.jit import interruptible, kernel, routine
 from bayes_dgtm.kernels.linalg import copy
 from bayes_dgtm.kernels.mirror import reflect
-from bayes_dgtm.kernels.prior import PRIOR_ROWS, SCORES, SLOPE, VALUES, log_prior
+from bayes_dgtm.kernels.prior import PRIOR_ROWS, SCORES, SLOPE, VALUES, log_prior, unconstrain
 from bayes_dgtm.kernels.rows import GRADIENT, WORKSPACE, accumulate, dot, state_log_densities
 from bayes_dgtm.kernels.structures import (
     Array,
@@ -26,6 +27,7 @@ from bayes_dgtm.kernels.structures import (
 )
 from bayes_dgtm.kernels.sums import draw_split, scratch_space
 
+_SLIDES, _MAX_SHRINKS = 2, 40
 _MAX_SHIFT = 4.0  # standard deviations; a quadratic is not to be trusted further
 
 
@@ -56,6 +58,14 @@ def _log_posterior(
 def _place(root: Array, centre: Array, z: Array, out: Array) -> None:
     for a in range(len(z)):
         out[a] = centre[a] + dot(root[a, a:], z[a:], len(z) - a)
+
+
+@routine
+def _standardise(root: Array, centre: Array, point: Array, z: Array) -> None:
+    """Invert `_place`."""
+    for a in range(len(z) - 1, -1, -1):
+        known = dot(root[a, a + 1 :], z[a + 1 :], len(z) - a - 1)
+        z[a] = (point[a] - centre[a] - known) / root[a, a]
 
 
 @routine
@@ -134,6 +144,55 @@ def _rotate(z: Array, momentum: Array, angle: float) -> None:
         z[k], momentum[k] = cosine * z[k] + sine * momentum[k], cosine * momentum[k] - sine * z[k]
 
 
+@routine
+def _log_stretch(at: Array) -> float:
+    total = 0.0
+    for slope in at[SLOPE]:
+        total += math.log(abs(slope))
+    return total
+
+
+@kernel
+def _slide(
+    problem: Problem, prior: PriorArrays, tracks: Tracks, split: Array, root: Array, centre: Array,
+    rng: np.random.Generator, free: Array, current: float, gradient: Array, at: Array, work: Array,
+) -> float:  # fmt: skip
+    """Move ``free`` and its ``gradient`` in place, and return the new log posterior."""
+    size = len(free)
+    middle, slope, u, other = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    turned, values, trial = np.empty(size), np.empty(size), np.empty(size)
+    # The tangent at the centre carries the normal approximation to the coefficients' own scale.
+    log_prior(prior, centre, at)
+    copy(at[VALUES], middle)
+    copy(at[SLOPE], slope)
+    log_prior(prior, free, at)
+    for k in range(size):
+        values[k], other[k] = (
+            centre[k] + (at[VALUES, k] - middle[k]) / slope[k],
+            rng.standard_normal(),
+        )
+    _standardise(root, centre, values, u)
+    level = current - _log_stretch(at) + 0.5 * dot(u, u, size) + math.log(rng.random())
+    angle = 2.0 * math.pi * rng.random()
+    low, high = angle - 2.0 * math.pi, angle
+    for _ in range(_MAX_SHRINKS):
+        for k in range(size):
+            turned[k] = math.cos(angle) * u[k] + math.sin(angle) * other[k]
+        _place(root, centre, turned, values)
+        for k in range(size):
+            values[k] = middle[k] + slope[k] * (values[k] - centre[k])
+        if unconstrain(prior, values, trial):
+            reached = _log_posterior(problem, prior, tracks, split, trial, values, at, work)
+            if reached - _log_stretch(at) + 0.5 * dot(turned, turned, size) > level:
+                copy(trial, free)
+                copy(values, gradient)
+                return reached
+        low, high = (angle, high) if angle < 0.0 else (low, angle)
+        angle = low + (high - low) * rng.random()
+    return current
+
+
+@interruptible
 @kernel
 def advance(
     problem: Problem, prior: PriorArrays, tracks: Tracks, mirrors: Mirrors, proposal: Proposal,
@@ -157,7 +216,9 @@ def advance(
     at, work = np.zeros((PRIOR_ROWS, size)), np.empty(WORKSPACE)
     densities, spare = np.empty((len(problem.states), rows)), np.empty(rows)
     scratch = scratch_space(tracks)
-    box, current = -1, 0.0
+    box, current, slides = -1, 0.0, 0
+    for k in range(size):
+        slides = _SLIDES if prior.lower[k] > -math.inf or prior.upper[k] < math.inf else slides
     for sweep in range(draws * sweeps):
         draw = sweep // sweeps
         if segments > 1 and sweep % redraw_every == redraw_every - 1:
@@ -184,10 +245,15 @@ def advance(
         if box < 0:
             box = _find_box(proposal, split)
             _centre(problem, prior, tracks, proposal, box, split, centre, gradient, force, at, work)
-            for a in range(size - 1, -1, -1):
-                known = dot(proposal.root[box, a, a + 1 :], z[a + 1 :], size - a - 1)
-                z[a] = (free[a] - centre[a] - known) / proposal.root[box, a, a]
+            _standardise(proposal.root[box], centre, free, z)
             current = _log_posterior(problem, prior, tracks, split, free, gradient, at, work)
+
+        for _ in range(slides):
+            root = proposal.root[box]
+            current = _slide(
+                problem, prior, tracks, split, root, centre, rng, free, current, gradient, at, work
+            )
+            _standardise(root, centre, free, z)
 
         for _ in range(jumps):
             new_box = _pick(proposal.cumulative, rng.random())

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayes_dgtm.jit import kernel, routine
+from bayes_dgtm.jit import interruptible, kernel, routine
 from bayes_dgtm.kernels.linalg import cholesky, copy, solve_lower, solve_transposed
 from bayes_dgtm.kernels.prior import BEND, DENSITIES, PRIOR_ROWS, SCORES, SLOPE, VALUES, log_prior
 from bayes_dgtm.kernels.rows import EXPECTED, LOWEST_ZETA, OBSERVED, WORKSPACE, accumulate
@@ -76,6 +76,7 @@ def _objective(
     return total
 
 
+@interruptible
 @kernel
 def maximise(
     problem: Problem, prior: PriorArrays, delay: int, runs: Array, held: Array, start: Array,

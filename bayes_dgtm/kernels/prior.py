@@ -2,13 +2,28 @@
 
 import math
 
-from bayes_dgtm.jit import call_address, routine
+from bayes_dgtm.jit import call_address, kernel, routine
 from bayes_dgtm.kernels.structures import Array, PriorArrays
 
 #: Rows of the space that `log_prior` fills: the coefficients; their derivatives by the free
 #: values; the derivative of the log Jacobian; and each log density with its derivative.
 VALUES, SLOPE, BEND, DENSITIES, SCORES, _SPARE = range(6)
 PRIOR_ROWS = 7
+
+
+@kernel
+def unconstrain(prior: PriorArrays, values: Array, free: Array) -> bool:
+    """Fill in the free values that stand for coefficients; return whether all are within limits."""
+    for k in range(len(values)):
+        above, below = values[k] - prior.lower[k], prior.upper[k] - values[k]
+        if not (above > 0.0 and below > 0.0):
+            return False
+        free[k] = values[k]
+        if above < math.inf:
+            free[k] = math.log(above / below if below < math.inf else above)
+        elif below < math.inf:
+            free[k] = math.log(below)
+    return True
 
 
 @routine
