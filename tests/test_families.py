@@ -191,3 +191,13 @@ def test_special_functions():
 def test_unknown_families_are_refused(text):
     with pytest.raises(dg.ModelError, match=r"Tweedie|StudentT"):
         as_family(text)
+
+
+def test_a_family_that_cannot_compile_is_explained():
+    class Scipy(type(as_family("gaussian"))):
+        @staticmethod
+        def log_density(y, cached, size, theta, zeta):
+            return stats.norm.logpdf(y, theta)
+
+    with pytest.raises(dg.ModelError, match="cannot compile the family Scipy"):
+        dg.DGTM("lynx ~ 1", dg.load_data("lynx"), family=Scipy()).fit_ml()

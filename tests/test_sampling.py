@@ -6,6 +6,7 @@ import threading
 import arviz as az
 import numpy as np
 import pytest
+from numba.core import serialize
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayes_dgtm as dg
@@ -270,3 +271,45 @@ def test_no_regime_falls_below_its_minimum():
     lower = (tau <= found.parameters.thresholds).sum(axis=1)
     assert 15 <= lower.min() <= lower.max() <= 85
     assert "against the limit that `trim` sets" in str(found.summary())
+
+
+@pytest.mark.parametrize(("bound", "pressed"), [(3, False), (1, True)])
+def test_bounds_on_correlated_coefficients_converge_and_are_reported(bound, pressed):
+    found = fit(
+        build("lynx").replace(priors={"mean": dg.Prior("Uniform", lower=-bound, upper=bound)})
+    )
+    assert_converged(found)
+    assert any("press against a bound" in note for note in found.summary().notes) == pressed
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"threshold_range": (-10, 10)},
+        {"threshold_range": (0, 0.5)},
+        {"candidates": np.linspace(-3, 3, 61)},
+    ],
+)
+def test_a_threshold_against_a_limit_is_reported(limits):
+    tau, noise = np.random.default_rng(0).normal(size=(2, 300))
+    model = dg.DGTM("y ~ 1", {"tau": tau, "y": noise + 8 * (tau > 1.5)}, threshold="tau", **limits)
+    assert any("lies against the limit" in note for note in fit(model).summary().notes)
+
+
+def test_regimes_that_differ_by_an_offset_are_not_called_alike():
+    tau, x, noise = np.random.default_rng(0).normal(size=(3, 300))
+    data = {"tau": tau, "x": x, "y": noise + 3 * x * (tau > 0)}
+    assert not fit(dg.DGTM(["y ~ 1", "y ~ offset(3 * x)"], data, threshold="tau")).summary().notes
+
+
+def test_ctrl_c_while_a_kernel_returns_is_not_a_failure(monkeypatch):
+    model = build("lynx")
+    model.fit_ml()
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    # The first Python code to run after a kernel, so this is where the signal is handled.
+    monkeypatch.setattr(serialize._numba_unpickle, "__code__", interrupted.__code__)
+    with pytest.raises(KeyboardInterrupt):
+        dg.fit_many({"lynx": model}, method="ml", n_jobs=1, progressbar=False)

@@ -6,6 +6,7 @@ from typing import Any
 import numba
 from numba import types
 
+from bayes_dgtm.errors import ModelError
 from bayes_dgtm.families.base import Family
 from bayes_dgtm.jit import OPTIONS, inlined, on_stack, stamped
 
@@ -88,4 +89,12 @@ def block_function(family: type[Family]) -> Any:
 
     # A user's family can change without our sources changing, so it is not cached on disk.
     built_in = family.__module__.startswith("bayes_dgtm.")
-    return numba.cfunc(_SIGNATURE, cache=built_in, **OPTIONS)(stamped(evaluate, family.__name__))
+    try:
+        return numba.cfunc(_SIGNATURE, cache=built_in, **OPTIONS)(
+            stamped(evaluate, family.__name__)
+        )
+    except numba.core.errors.NumbaError as error:
+        raise ModelError(
+            f"numba cannot compile the family {family.__name__}. Its log_density, score and "
+            "information must be static methods that use only `math` and arithmetic on numbers."
+        ) from error

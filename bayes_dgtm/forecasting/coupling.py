@@ -1,6 +1,7 @@
 """Common random numbers, so that shocked and unshocked paths differ only by the shock."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,25 @@ from bayes_dgtm.forecasting.process import Array
 _LARGEST_COUNT = 1e9
 
 
+def _on_arrays(method: Callable[..., Array]) -> Callable[..., Any]:
+    """Broadcast a method's parameters, and leave any other kind of call to NumPy."""
+
+    @wraps(method)
+    def call(self: "CoupledGenerator", *parameters: Any, **options: Any) -> Any:
+        complete = len(parameters) == method.__code__.co_argcount - 1
+        if options or not complete or not any(map(np.ndim, parameters)):
+            return getattr(self._rng, method.__name__)(*parameters, **options)
+        return method(self, *np.broadcast_arrays(*parameters))
+
+    return call
+
+
 class CoupledGenerator:
     """Stands in for a NumPy generator, and gives equal blocks of paths the same uniforms.
 
     NumPy's rejection samplers use as many numbers as their parameters demand, so a shared seed
-    would not keep two runs in step. Any other method, which a user's family may call, is valid
-    but not coupled.
+    would not keep two runs in step. Any other call that a user's family makes is valid but not
+    coupled.
     """
 
     def __init__(self, rng: np.random.Generator, copies: int) -> None:
@@ -30,22 +44,27 @@ class CoupledGenerator:
         block = draw(size=(len(like) // self._copies, *like.shape[1:]))
         return np.concatenate([block] * self._copies)
 
+    @_on_arrays
     def uniform(self, low: Array, high: Any) -> Array:
         """Draw between two limits."""
         return low + (high - low) * self._shared(self._rng.random, low)
 
+    @_on_arrays
     def normal(self, mean: Array, sd: Any) -> Array:
         """Draw normal values."""
         return mean + sd * self._shared(self._rng.standard_normal, mean)
 
+    @_on_arrays
     def lognormal(self, mean: Array, sd: Any) -> Array:
         """Draw lognormal values."""
         return np.exp(self.normal(mean, sd))
 
+    @_on_arrays
     def standard_t(self, df: Array) -> Array:
         """Draw from Student's t."""
         return self.normal(0.0 * df, np.sqrt(0.5 * df / self.standard_gamma(0.5 * df)))
 
+    @_on_arrays
     def standard_gamma(self, shape: Array) -> Array:
         """Draw gamma values by Marsaglia and Tsang's method; a shape of zero gives zero."""
         # Going through shape + 1 serves small shapes too, with no jump between two methods.
@@ -63,6 +82,7 @@ class CoupledGenerator:
         shrink = np.exp(-self._shared(self._rng.standard_exponential, shape) / shape)
         return values.reshape(shape.shape) * shrink
 
+    @_on_arrays
     def poisson(self, rate: Array) -> Array:
         """Draw Poisson counts."""
         normal = self._shared(self._rng.standard_normal, rate)
@@ -70,6 +90,7 @@ class CoupledGenerator:
         exact = np.where(rate < _LARGEST_COUNT, rate, np.nan)
         return _corrected(guess, special.ndtr(normal), special.pdtr, exact)
 
+    @_on_arrays
     def binomial(self, trials: Array, probability: Array) -> Array:
         """Draw binomial counts."""
         normal, mean = self._shared(self._rng.standard_normal, probability), trials * probability

@@ -22,7 +22,8 @@ from pytensor.tensor.random.type import random_generator_type
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.priors.prior import Prior
 
-_IMPROPER = ("Flat", "HalfFlat")
+# Improper, not given by numbers, or without a density that compiles.
+_LEFT_OUT = {"Flat", "HalfFlat", "Interpolated", "PolyaGamma"}
 
 
 class Extent(NamedTuple):
@@ -50,7 +51,7 @@ def sampler(prior: Prior) -> Any:
 @cache
 def extent(prior: Prior) -> Extent:
     """Check a prior, and return its support."""
-    names = sorted(set(pm.distributions.continuous.__all__) - {*_IMPROPER, "Interpolated"})
+    names = sorted(set(pm.distributions.continuous.__all__) - _LEFT_OUT)
     if prior.distribution not in names:
         raise ModelError(
             f"{prior.distribution!r} is not a proper continuous PyMC distribution. Choose from {', '.join(names)}."
@@ -78,6 +79,8 @@ def extent(prior: Prior) -> Extent:
         raise ModelError(
             f"The prior {prior!r} is not valid: {str(error).splitlines()[0]}"
         ) from None
+    if prior.distribution == "Wald":  # PyMC's transform ignores its shift
+        limits = limits + dict(prior.parameters).get("alpha", 0.0)
     if not np.isfinite(density) or not limits.min() < limits.max():
         raise ModelError(f"The prior {prior!r} is not valid: check its parameters.")
     return Extent(float(limits.min()), float(limits.max()), float(inside))

@@ -1,5 +1,6 @@
 """The Bayesian fit."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -163,7 +164,7 @@ class BayesFit(Fit, PosteriorCheckMethods):
         if not isinstance(ml, MLFit):
             raise ModelError(f"`ml` must be the result of fit_ml(), not a {type(ml).__name__}.")
         own, other = (
-            (m.design.coefficients, m.design.family, m.design.link.name, m.specification.threshold)
+            replace(m.specification, priors=None, delay=m.delays, delay_weights=None)
             for m in (self.model, ml.model)
         )
         if own != other or not np.array_equal(self.model.design.y, ml.model.design.y):

@@ -68,7 +68,7 @@ def summarise(fit: "MLFit", prob: float) -> Summary:
             Section(f"Delay and threshold, with {100 * prob:g}% confidence sets", lines, by_delay),
         ]
         piled = wording.at_trim_limit(design, fit.maximum.split[None])[0]
-        notes += [wording.TRIM_NOTE.format(name=names[j]) for j in np.flatnonzero(piled)]
+        notes += [wording.limit_note(design, names[j]) for j in np.flatnonzero(piled)]
         notes += _search_notes(fit, prob)
     for flag, note in _FLAG_NOTES.items():
         if labels := [str(design.coefficients[k]) for k in np.flatnonzero(table["flag"] == flag)]:

@@ -21,6 +21,9 @@ type Array = np.ndarray
 _SHOWN = 0.05  # the least probability of a mode that is listed
 _DOMINANT = 0.9  # a mode this probable may stand for the whole posterior
 _BINS = 40
+# The median's distance from a bound, in interquartile ranges: 0.81 if the likelihood peaks at the
+# bound, falling to 0.63 as it peaks further outside.
+_PRESSED = 0.7
 _FAR_OUT = 2.0  # interquartile ranges of the prior: 2.7 standard deviations of a normal
 
 
@@ -175,7 +178,7 @@ def _location_notes(design: Design, parameters: Parameters, splits: Array, mode:
                 f"The data do not locate the {name}: its draws spread over most of the candidates."
             )
         elif piled[j] > 0.3:
-            notes.append(wording.TRIM_NOTE.format(name=name))
+            notes.append(wording.limit_note(design, name))
     return notes
 
 
@@ -186,6 +189,9 @@ def _regimes_alike(design: Design, coefficients: Array, threshold: int) -> bool:
         submodels, regime = submodels[threshold : threshold + 1], 0  # type: ignore[assignment]
     differences = []
     for predictors in submodels:
+        offsets = [0.0 if p.offset is None else p.offset for p in predictors[regime : regime + 2]]
+        if np.any(offsets[0] != offsets[1]):
+            return False
         below, above = (
             dict(zip(p.names, coefficients.T[p.index], strict=True))
             for p in predictors[regime : regime + 2]
@@ -212,13 +218,13 @@ def _prior_notes(prior: JointPrior, coefficients: Array) -> list[str]:
     )
     width = before[2] - before[0]
     moved = np.abs(after[1] - before[1]) / width
+    spread, room = after[2] - after[0], np.abs(after[1] - prior.extents[:2]).min(axis=0)
+    wide, far = spread > 0.7 * width, moved > _FAR_OUT
+    pressed = ~wide & (room < _PRESSED * spread)
     findings = {
-        "The data barely move these coefficients from their prior": (
-            after[2] - after[0] > 0.7 * width
-        )
-        & (moved < 1),
-        "These coefficients lie far out in their prior, which may hold them back; compare fit_ml()": moved
-        > _FAR_OUT,
+        "The data barely move these coefficients from their prior": wide & (moved < 1),
+        "These coefficients press against a bound of their prior; compare fit_ml()": pressed,
+        "These coefficients lie far out in their prior, which may hold them back; compare fit_ml()": far,
     }
     labels = prior.centring.design.coefficients
     return [

@@ -99,25 +99,35 @@ def threshold_names(design: Design) -> list[str]:
     )
 
 
-TRIM_NOTE = (
-    "The {name} lies against the limit that `trim` sets, so it may belong further out, as with "
-    "floods or outbreaks. Lower `trim` to see."
-)
+def limit_note(design: Design, name: str) -> str:
+    """Return the note for a threshold that lies against a limit."""
+    ranged = np.isfinite(design.splits.limits).any()
+    setting, remedy = (
+        ("`trim` or `threshold_range`", "Relax it") if ranged else ("`trim`", "Lower `trim`")
+    )
+    return (
+        f"The {name} lies against the limit that {setting} sets, so it may belong further out, as "
+        f"with floods or outbreaks. {remedy} to see."
+    )
 
 
 def at_trim_limit(design: Design, splits: np.ndarray) -> np.ndarray:
     """Return, by (split, threshold), whether a regime beside it is about as small as is allowed."""
     tracks, rows = design.splits.tracks, len(design.y)
     flags, cuts = np.zeros((len(splits), design.splits.cuts), bool), splits[:, 1:]
-    if design.splits.grids is not None or np.isfinite(design.splits.limits).any():
+    grids = design.splits.grids
+    if grids is not None and len(grids[0]) == 1:
         return flags
     for track in np.unique(splits[:, 0]):
         chosen, values = splits[:, 0] == track, design.splits.sorted_tau[tracks.delay[track]]
         candidates = np.flatnonzero(np.isfinite(tracks.cut_weight[track, 0]))
         first, last, near = candidates[0], candidates[-1], 0.015 * rows
-        # A limit matters only if the variable has more values beyond it.
-        flags[chosen, 0] |= (cuts[chosen, 0] <= first + near) & (values[0] < values[first - 1])
-        flags[chosen, -1] |= (cuts[chosen, -1] >= last - near) & (values[last] < values[-1])
+        # A limit matters only if there would be more candidates beyond it.
+        others = values if grids is None else grids[0]
+        below = ((values[0] <= others) & (others < values[first - 1])).any()
+        above = ((values[last] <= others) & (others < values[-1])).any()
+        flags[chosen, 0] |= (cuts[chosen, 0] <= first + near) & below
+        flags[chosen, -1] |= (cuts[chosen, -1] >= last - near) & above
         if not design.splits.own_dispersion:
             tight = np.diff(cuts[chosen], axis=1) <= tracks.min_rows[track, 1:-1] + near
             flags[chosen, :-1] |= tight

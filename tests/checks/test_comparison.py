@@ -83,6 +83,10 @@ def test_names_may_be_any_keys(lynx, quick):
 def test_a_baseline_must_be_of_the_same_model(lynx):
     assert lynx.ml_baseline() is lynx.ml_baseline()
     other = lynx.model.replace(formula="sqrt(lynx) ~ lag(log10(lynx), [1, 2])").fit_ml()
-    for wrong, cause in ((other, "another model"), (0.95, "not a float")):
+    for wrong, cause in (
+        (other, "another model"),
+        (lynx.model.replace(trim=0.3).fit_ml(), "another model"),
+        (0.95, "not a float"),
+    ):
         with pytest.raises(dg.ModelError, match=cause):
             lynx.versus_ml(wrong)

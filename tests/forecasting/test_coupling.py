@@ -49,3 +49,9 @@ def test_gamma_impulse_response_matches_its_closed_form(series):
     first = shock * (intercept + slope * series["y"][:-1].mean())
     response = fit.impulse_response(3, 2, histories=159, random_seed=0)
     np.testing.assert_allclose(response.draws[0, 0, 0], first * slope ** np.arange(4), rtol=0.02)
+
+
+def test_any_numpy_spelling_of_a_draw_works():
+    rng, ones = CoupledGenerator(np.random.default_rng(0), 2), np.ones((2000, 1))
+    for draws in (rng.normal(0.0, 2 * ones), rng.normal(loc=0 * ones, scale=2.0)):
+        assert stats.kstest(draws[:1000, 0], stats.norm(0, 2).cdf).pvalue > 1e-4
