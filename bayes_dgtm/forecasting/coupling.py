@@ -71,7 +71,8 @@ class CoupledGenerator:
         centre, values = shape.ravel() + 2 / 3, np.empty(shape.size)
         pending = np.arange(shape.size)
         while len(pending):
-            _, own = np.unique(pending % (shape.size // self._copies), return_inverse=True)
+            own = pending % (shape.size // self._copies)
+            own = np.cumsum(np.bincount(own) > 0)[own] - 1
             normal = self._rng.standard_normal(own.max() + 1)[own]
             slack = self._rng.standard_exponential(own.max() + 1)[own]
             root = np.maximum(1 + normal / np.sqrt(9 * centre[pending]), 0.0)
@@ -122,9 +123,15 @@ def quantile(family: Family, share: Array, size: Array, mu: Array, phi: Array) -
         return np.floor(y) if family.support.discrete else y
 
     low, high = np.full(share.shape, -60.0), np.full(share.shape, 60.0)
+    bottom = top = np.full(share.shape, np.nan)
     for _ in range(44):
         middle = (low + high) / 2
-        reached = family.cdf(value(middle), size, mu, phi) >= share
+        y = value(middle)
+        # Counts soon keep falling on the two values around the answer, which are known.
+        reached = y == top
+        if (new := ~reached & (y != bottom)).any():
+            reached[new] = family.cdf(y[new], size[new], mu[new], phi[new]) >= share[new]
+        bottom, top = np.where(reached, bottom, y), np.where(reached, y, top)
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
     at_zero = (low == -60.0) & (not real and not family.support.open)
     return np.where(at_zero, 0.0, value(high))

@@ -1,6 +1,8 @@
 """Generalised impulse responses: how a shock moves the expected path, by starting regime."""
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -26,9 +28,10 @@ if TYPE_CHECKING:
 
     from bayes_dgtm.results.fit import Fit
 
-# With few draws, each is repeated until a history has about this many paths.
+# With few draws, each is repeated until there are about this many paths for each history.
 _PATHS_PER_HISTORY = 400
 _MAX_TRIED = 2000
+_BATCH_CELLS = 260_000  # histories run side by side, to share the cost of each step in Python
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +112,7 @@ def impulse_response(
     draws : int
         The most posterior draws to use.
     histories : int
-        For each regime, up to 10,000.
+        Picked at random for each regime and each draw; up to 10,000.
     random_seed : int or numpy.random.Generator, optional
 
     Returns
@@ -122,46 +125,60 @@ def impulse_response(
     repeats = 2 * max(_PATHS_PER_HISTORY // (2 * draws), 1)
     check_size((1 + len(sizes)) * draws * repeats, steps + 1)
     parameters, process = spread(fit.parameters, draws), Process.of(model)
-    source, bounds = Source.of(model.table), Bounds.of(process.family, model.design.y)
+    histories = whole(histories, "histories", 1, 10_000)
+    pools = [
+        pool for pool in _origins(fit, process, steps, histories, rng) for _ in range(histories)
+    ]
+    bounds, table = Bounds.of(process.family, model.design.y), model.table
+    together = max(_BATCH_CELLS // ((1 + len(sizes)) * draws * repeats * (steps + 1)), 1)
+    batches = [pools[first : first + together] for first in range(0, len(pools), together)]
+
+    def run(batch: list[Array], own: np.random.Generator) -> tuple[Array, ...]:
+        each = np.tile(np.repeat(np.arange(draws), repeats), len(batch))
+        # Every pair of paths has its own history, so that the draws share no sampling error.
+        starts = np.concatenate([own.choice(pool, draws * repeats // 2) for pool in batch]).repeat(
+            2
+        )
+        source = Source(table.time, {}, table=table, origins=np.tile(starts, 1 + len(sizes)))
+        return each, *_experiment(process, parameters[each], source, steps, sizes, bounds, own)
+
     totals = np.zeros((draws, len(process.mean), len(sizes), steps + 1))
     counts, failed, paths = np.zeros(totals.shape[:2]), 0, 0
-    each = np.repeat(np.arange(draws), repeats)
-    for rows in _windows(fit, process, steps, whole(histories, "histories", 1, 10_000), rng):
-        change, regime, lost = _experiment(
-            process, parameters[each], source, rows, sizes, bounds, rng
-        )
-        np.add.at(totals, (each[~lost], regime[~lost]), change[~lost])
-        np.add.at(counts, (each[~lost], regime[~lost]), 1)
-        failed, paths = failed + int(lost.sum()), paths + len(lost)
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        for each, change, regime, lost in threads.map(run, batches, rng.spawn(len(batches))):
+            np.add.at(totals, (each[~lost], regime[~lost]), change[~lost])
+            np.add.at(counts, (each[~lost], regime[~lost]), 1)
+            failed, paths = failed + int(lost.sum()), paths + len(lost)
     with np.errstate(invalid="ignore"):
         values = totals / counts[..., None, None]
     return ImpulseResponse(process.response.name, sizes, values, failed, paths)
 
 
-def _windows(
+def _origins(
     fit: "Fit", process: Process, steps: int, histories: int, rng: np.random.Generator
 ) -> Iterator[Array]:
-    """Yield runs of rows that start in each regime, and have all the inputs that they need."""
-    table, delays = fit.model.table, np.unique(fit.parameters.delay)
+    """Yield, for each regime, rows that are followed by all the inputs that the steps need."""
+    table, delays, used = fit.model.table, np.unique(fit.parameters.delay), fit.model.sample.rows
     source, likeliest = Source.of(table), fit.regime_probabilities().to_numpy().argmax(axis=1)
+    complete = np.searchsorted(used, used + steps, "right") - np.arange(len(used)) > steps
     for regime in np.unique(likeliest):
-        found: list[Array] = []
-        reason = ""
-        for origin in rng.permutation(fit.model.sample.rows[likeliest == regime])[:_MAX_TRIED]:
+        found, reason = used[complete & (likeliest == regime)].tolist(), ""
+        # Missing responses after the start do no harm, but it takes longer to tell.
+        for origin in rng.permutation(used[~complete & (likeliest == regime)])[:_MAX_TRIED]:
+            if len(found) >= histories:
+                break
             rows = origin + np.arange(steps + 1)
             try:
                 if len(plan(process, delays, source, rows, table.label)) == len(rows):
-                    found.append(rows)
+                    found.append(origin)
             except DataError as error:
                 reason = f" For one: {str(error).partition('. ')[0]}."
-            if len(found) == histories:
-                break
         if not found:
             raise DataError(
                 f"No row in regime {regime + 1} is followed by the covariates for {steps} steps."
                 f"{reason} Use fewer `steps`."
             )
-        yield from (found[k % len(found)] for k in range(histories))
+        yield np.array(found)
 
 
 @np.errstate(all="ignore")
@@ -169,7 +186,7 @@ def _experiment(
     process: Process,
     parameters: Parameters,
     source: Source,
-    rows: Array,
+    steps: int,
     shocks: tuple[float, ...],
     bounds: Bounds,
     rng: np.random.Generator,
@@ -191,7 +208,8 @@ def _experiment(
             )
         return values
 
-    raw = recurse(process, parameters[np.tile(np.arange(count), copies)], source, rows, draw)
+    copied = parameters[np.tile(np.arange(count), copies)]
+    raw = recurse(process, copied, source, np.arange(steps + 1), draw)
     paths, failed = settle(process, raw, bounds)
     given = paths.conditional
     # The conditional mean has the expectation of the draw, with less noise.

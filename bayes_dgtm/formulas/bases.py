@@ -35,7 +35,8 @@ class Fourier(Node):
 
     def at(self, source: Source, rows: np.ndarray) -> np.ndarray:
         """Evaluate the waves, which repeat exactly when the period is whole."""
-        angles = (rows[:, None] * self.harmonics % self.period) * (2 * np.pi / self.period)
+        turns = source.positions(rows)[..., None] * self.harmonics % self.period
+        angles = turns * (2 * np.pi / self.period)
         np.sin(angles, out=angles, where=self.is_sine)
         return np.cos(angles, out=angles, where=~self.is_sine)
 

@@ -227,6 +227,7 @@ class Trend(Node):
 
     def at(self, source: Source, rows: np.ndarray) -> np.ndarray:
         """Count, also past the end of the table."""
+        rows = source.positions(rows)
         return np.where(rows >= 0, rows + 1.0, np.nan)
 
 
@@ -241,9 +242,10 @@ class Calendar(Node):
 
     def at(self, source: Source, rows: np.ndarray) -> np.ndarray:
         """Read the times, giving NaN where the source has none."""
+        rows = source.positions(rows)
         known = (rows >= 0) & (rows < len(source.time))
         times = source.time[rows[known]]
-        result = np.full(len(rows), np.nan)
+        result = np.full(rows.shape, np.nan)
         result[known] = times if self.field is None else getattr(times, self.field)
         return result
 

@@ -27,6 +27,8 @@ class Source:
         The axis position of each array's first value; 0 by default.
     table : Table, optional
         Supplies the columns that `columns` lacks.
+    origins : numpy.ndarray, optional
+        For each path, the position on the table's axis at which its own row 0 lies.
     """
 
     checked = False
@@ -37,11 +39,12 @@ class Source:
         columns: Mapping[str, np.ndarray],
         starts: Mapping[str, int] | None = None,
         table: Table | None = None,
+        origins: np.ndarray | None = None,
     ) -> None:
         self.time = time
         self._columns = {name: np.asarray(values) for name, values in columns.items()}
         self._starts = dict(starts or {})
-        self._table = table
+        self._table, self._origins = table, origins
 
     @classmethod
     def of(cls, table: Table, steps: int = 0) -> "Source":
@@ -53,7 +56,11 @@ class Source:
     def with_column(self, name: str, values: np.ndarray, start: int = 0) -> "Source":
         """Return a source in which a column is `values`, from axis position `start` on."""
         columns, starts = {**self._columns, name: values}, {**self._starts, name: start}
-        return Source(self.time, columns, starts, self._table)
+        return Source(self.time, columns, starts, self._table, self._origins)
+
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        """Return where rows lie on the table's axis, with shape ``(..., len(rows))``."""
+        return rows if self._origins is None else self._origins[:, None] + rows
 
     def read(self, name: str, rows: np.ndarray) -> np.ndarray:
         """Return a column at axis positions, with shape ``(..., len(rows))``."""
@@ -61,7 +68,7 @@ class Source:
             return take(self._columns[name], rows - self._starts.get(name, 0))
         if self._table is None:
             raise DataError(f"The values of column {name!r} are needed, but were not given.")
-        return take(self._table.values(name), rows)
+        return take(self._table.values(name), self.positions(rows))
 
     def check(
         self, name: str, result: np.ndarray, inputs: dict[str, Any], rows: np.ndarray

@@ -65,13 +65,10 @@ def find_maximum(design: Design, baseline: Baseline, margin: float = EXACT_WITHI
     start = centring.to_centred @ baseline.coefficients
     problem = build_problem(centring, baseline.zeta_floor)
     tracks, prior = design.splits.tracks, flat_prior(len(start))
-
-    def degenerate(split: Array, fit: Optimum) -> bool:
-        has_rival = cuts > 0 or search.best is not None
-        return has_rival and precision_left(design, centring.to_reported @ fit.free, split) < _SPIKE
-
-    optimiser = Optimiser(problem, prior, tracks, build_mirrors(centring), start, 1e-7, _BARRIERS)
-    search: Search = Search(optimiser, degenerate)
+    search = Search(
+        Optimiser(problem, prior, tracks, build_mirrors(centring), start, 1e-7, _BARRIERS),
+        lambda split, fit: precision_left(design, centring.to_reported @ fit.free, split) < _SPIKE,
+    )
     budget = float(np.clip(_BUDGET[0] / rows, *_BUDGET[1:])) if margin < math.inf else math.inf
     boxes = search.refine(cover(search.optimiser), margin, budget, _ROUGH if cuts > 1 else 0.0)
     if search.best is None:

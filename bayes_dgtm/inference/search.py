@@ -41,7 +41,8 @@ class Search:
     def record(self, split: tuple[int, ...], fit: Optimum) -> None:
         """Take note of a fit."""
         value = fit.value if fit.status == CONVERGED else -math.inf
-        if value > self.value and self.degenerate(np.array(split), fit):
+        has_rival = len(split) > 1 or self.best is not None
+        if value > self.value and has_rival and self.degenerate(np.array(split), fit):
             value = -math.inf
         self.fitted[split] = max(value, self.fitted.get(split, value))
         if value > self.value:

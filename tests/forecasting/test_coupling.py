@@ -46,7 +46,7 @@ def test_gamma_impulse_response_matches_its_closed_form(series):
     fit = dg.DGTM("y ~ lag(y, 1)", series, family="gamma", link="identity", regimes=1).fit_ml()
     intercept, slope, zeta = fit.coefficients()["estimate"]
     shock = stats.gamma.ppf(stats.norm.cdf(2), np.exp(-zeta)) * np.exp(zeta) - 1
-    first = shock * (intercept + slope * series["y"][:-1].mean())
+    first = shock * (intercept + slope * series["y"][:-4].mean())
     response = fit.impulse_response(3, 2, histories=159, random_seed=0)
     np.testing.assert_allclose(response.draws[0, 0, 0], first * slope ** np.arange(4), rtol=0.02)
 

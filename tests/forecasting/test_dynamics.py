@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 
 import bayes_dgtm as dg
+from bayes_dgtm.formulas import Source
+from bayes_dgtm.table import as_table
 
 
 def test_linear_skeleton_reaches_its_fixed_point(series):
@@ -28,6 +30,18 @@ def test_linear_impulse_response_is_geometric(series):
     response = fit.impulse_response(5, [-1, 2], histories=2, random_seed=0)
     expected = np.outer([-1, 2], np.exp(zeta / 2) * slope ** np.arange(6))
     np.testing.assert_allclose(response.draws[0, 0], expected, atol=1e-8)
+
+
+def test_histories_side_by_side_read_their_own_calendar(series):
+    formula = "y ~ lag(y):(I(month() > 6) + trend() + fourier(12, 1) + group)"
+    fit = dg.DGTM(formula, series[:30], regimes=1).fit_ml()
+    ones = series[:30].assign(y=1.0)
+    # With y fixed at one, each row's terms add up to the slope on its lag.
+    terms = fit.model.sample.mean[0].at(Source.of(as_table(ones)), np.arange(2, 30))[0]
+    estimates = fit.parameters.coefficients[0]
+    expected = np.exp(estimates[-1] / 2) * (terms[:, 1:] @ estimates[1:-1]).mean()
+    response = fit.impulse_response(1, 1, histories=200, random_seed=0)
+    assert response.values[0, 0, 0, 1] == pytest.approx(expected, rel=0.02)
 
 
 def test_posterior_dynamics_have_spread_and_plots(posterior):
