@@ -15,7 +15,7 @@ from bayes_dgtm.kernels.structures import Array, Problem, Tracks
 from bayes_dgtm.kernels.sums import best_case, leave_one_out, scratch_space
 
 _LOST_IN_ROUNDING = 37.0  # log units
-_CHUNK_CELLS = 8_000_000
+_CHUNK_CELLS = 20_000_000
 
 
 def integrated_chunks(design: Design, coefficients: Array) -> Iterator[Array]:

@@ -5,7 +5,10 @@ importance ratios and on two sums, so memory grows with the root of the number o
 """
 
 import math
+import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,19 +48,23 @@ def smoothed_scores(chunks: Iterable[Array], draws: int, efficiency: float) -> S
 def _reduce(chunks: Iterable[Array], count: int) -> tuple[Array, Array, Array]:
     """Return each row's lowest log likelihoods, log Σ 1/p over the rest, and log Σ p over all."""
     lowest = log_body = log_total = np.zeros(0)
-    for chunk in chunks:
-        rows = chunk.shape[1]
-        if not len(lowest):
-            lowest = np.full((rows, count), np.inf)
-            log_body, log_total = np.full((2, rows), -np.inf)
-        step = max(1, 100_000 // (count + len(chunk)))
-        for start in range(0, rows, step):
-            part = slice(start, start + step)
-            merged = np.hstack([lowest[part], chunk[:, part].T])
-            log_total[part] = np.logaddexp(log_total[part], log_sum(merged[:, count:]))
-            merged.partition(count - 1)
-            lowest[part] = merged[:, :count]
-            log_body[part] = np.logaddexp(log_body[part], log_sum(-merged[:, count:]))
+
+    def merge(chunk: Array, part: slice) -> None:
+        merged = np.hstack([lowest[part], chunk[:, part].T])
+        log_total[part] = np.logaddexp(log_total[part], log_sum(merged[:, count:]))
+        merged.partition(count - 1)
+        lowest[part] = merged[:, :count]
+        log_body[part] = np.logaddexp(log_body[part], log_sum(-merged[:, count:]))
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for chunk in chunks:
+            rows = chunk.shape[1]
+            if not len(lowest):
+                lowest = np.full((rows, count), np.inf)
+                log_body, log_total = np.full((2, rows), -np.inf)
+            step = max(1, 100_000 // (count + len(chunk)))
+            parts = (slice(start, start + step) for start in range(0, rows, step))
+            list(pool.map(partial(merge, chunk), parts))
     return lowest, log_body, log_total
 
 

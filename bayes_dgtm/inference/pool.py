@@ -16,7 +16,8 @@ from bayes_dgtm.progress import progress_bar
 class ChainPool:
     """Runs each chain from its own generator, so the draws do not depend on the number of cores.
 
-    The kernels release the GIL; threads spare the start-up and the copying of processes.
+    The kernels release the GIL; threads spare the start-up and the copying of processes. With one
+    core there is no thread, since it would run beside the reader and so take a second core.
     """
 
     def __init__(
@@ -31,14 +32,14 @@ class ChainPool:
         self._stop, self._lock = threading.Event(), threading.Lock()
         self._bar = progress_bar("Sampling", len(rngs) * (tune + draws), progressbar)
         self._queues: list[SimpleQueue] = [SimpleQueue() for _ in rngs]
-        self._executor, self._tune = ThreadPoolExecutor(cores), tune
+        self._executor, self._tune, self._ahead = ThreadPoolExecutor(cores), tune, cores > 1
         self._chains = [sampler.run(rng, tune, draws) for rng in rngs]
         #: The blocks handed out so far, by chain.
         self.taken: list[list[Block]] = []
 
     def __enter__(self) -> Self:
         # Tuning often needs the GIL, so all chains finish it before their reader gets busy.
-        chains = list(zip(self._chains, self._queues, strict=True))
+        chains = list(zip(self._chains, self._queues, strict=True)) if self._ahead else []
         tuned = [self._executor.submit(self._work, *chain, self._tune) for chain in chains]
         for chain, earlier in zip(chains, tuned, strict=True):
             self._executor.submit(self._work, *chain, math.inf, earlier)
@@ -67,9 +68,13 @@ class ChainPool:
 
     def next_chain(self, *_: object) -> Iterator[Block]:
         """Yield the blocks of the next chain as they arrive."""
-        queue = self._queues[len(self.taken)]
+        chain, queue = self._chains[len(self.taken)], self._queues[len(self.taken)]
         self.taken.append([])
-        while (block := queue.get()) is not None:
+        while True:
+            if not self._ahead:
+                self._work(chain, queue, 1)
+            if (block := queue.get()) is None:
+                return
             if isinstance(block, Exception):
                 raise block
             self.taken[-1].append(block)
