@@ -38,7 +38,7 @@ def seconds(count, method, workers, keep):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--method", choices=["bayes", "ml"], default="bayes")
-    parser.add_argument("--fits", type=int, default=500)
+    parser.add_argument("--fits", type=int, default=1000)
     parser.add_argument("--folder", action="store_true", help="also save each fit")
     options = parser.parse_args()
     seconds(1, options.method, 1, options.folder)  # imports, and fills the compilers' caches
