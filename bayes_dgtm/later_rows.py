@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.table_input import find_times, has_name, in_time_order, single_column
+from bayes_dgtm.table_input import find_times, has_name, in_time_order, is_untimed, single_column
 from bayes_dgtm.time_axis import Axis, check_length, format_time
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def read_later(table: "Table", frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.In
     times, column = find_times(frame, name if has_name(frame, name) else None)
     if numbered and name is None and column is not None:
         times, column = find_times(frame[[]], None)
-    if times is None or (times.name is None and times.equals(pd.RangeIndex(len(times)))):
+    if times is None or is_untimed(times):
         if _is_start_of(table, frame):
             raise DataError(
                 f"The new rows begin with the {len(table):,} rows of the data. Pass only those "
@@ -46,6 +46,8 @@ def read_later(table: "Table", frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.In
 
 def _is_start_of(table: "Table", frame: pd.DataFrame) -> bool:
     """Tell whether a frame repeats this table, and not just a seasonal or constant column."""
+    if len(frame) < table.present.sum():
+        return False
     own = table.frame[table.present]
     names = [name for name in own.columns.unique() if name in frame.columns]
     old, new = own[names], frame[names].iloc[: len(own)]

@@ -13,7 +13,7 @@ _SAMPLED = 2000
 
 def check_row_order(frame: pd.DataFrame) -> None:
     """Refuse to take rows as they come if a column suggests that they run backwards or skip."""
-    for name, column in frame.items() if len(frame) >= _FEWEST_ROWS else ():
+    for name, column in frame.items():
         if fault := _disorder(column.dropna()):
             raise DataError(
                 f"Column {name!r} looks like a time that {fault}. If it is, name it with `time` "

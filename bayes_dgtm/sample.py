@@ -49,18 +49,19 @@ class Sample:
         """The times of the rows that are used."""
         return self.table.time[self.rows]
 
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the model reads, the response's first."""
+        parts: list[Any] = [self.response, *self.mean, *self.dispersion]
+        parts += [self.threshold, self.trials]
+        return list(dict.fromkeys(name for part in parts if part is not None for name in part.lags))
+
     def missing_values(self) -> dict[str, int]:
         """Count the missing values of each column that the model reads and that has any."""
-        parts: list[Any] = [
-            self.response,
-            *self.mean,
-            *self.dispersion,
-            self.threshold,
-            self.trials,
-        ]
-        read = dict.fromkeys(name for part in parts if part is not None for name in part.lags)
         present = self.table.present
-        counts = {name: int(pd.isna(self.table.values(name)[present]).sum()) for name in read}
+        counts = {
+            name: int(pd.isna(self.table.values(name)[present]).sum()) for name in self.columns
+        }
         return {name: count for name, count in counts.items() if count}
 
     def describe(self) -> str:
@@ -69,13 +70,15 @@ class Sample:
         reasons = [f"{count:,} {reason}" for reason, count in self.unused.items() if count]
         gaps = int((~self.table.present).sum())
         reasons += [f"{gaps:,} absent from the time axis, which no lag crosses"] if gaps > 0 else []
-        times = self.table.time[self.table.present]
-        if gaps and isinstance(times, pd.DatetimeIndex) and self._skips_weekends(times):
+        if gaps and self._skips_weekends():
             reasons.append("row_order=True would pass over weekends and holidays")
         return f"{text} ({'; '.join(reasons)})" if reasons else text
 
-    def _skips_weekends(self, present: pd.DatetimeIndex) -> bool:
-        return present.day_of_week.max() < 5 <= self.table.time.day_of_week.max()
+    def _skips_weekends(self) -> bool:
+        if not isinstance(self.table.time, pd.DatetimeIndex):
+            return False
+        days = self.table.time.day_of_week
+        return days[self.table.present].max() < 5 <= days.max()
 
 
 def longest_lag(parts: list[Any]) -> int:
@@ -138,23 +141,28 @@ def _threshold(
         return None, ()
     threshold = response if spec.threshold is None else Expression(spec.threshold, table)
     own_lags = threshold.lags.get(str(response.column), ())
-    first = 1 if own_lags else 0
-    longest = max(map(longest_written_lag, spec.sides("mean") + spec.sides("dispersion")))
-    # Where τ only rises or only falls, as time does, every delay gives the same splits.
-    steps = np.diff(threshold.values[~np.isnan(threshold.values)])
-    longest = 0 if (steps > 0).all() or (steps < 0).all() else longest
-    delays = spec.delay or tuple(range(first, max(longest, first) + 1))
-    if len(delays) > MAX_DELAYS:
-        raise ModelError(
-            f"By default the delay runs to the longest lag, {longest}, but the limit is "
-            f"{MAX_DELAYS} delays. List the plausible ones in `delay`."
-        )
+    delays = spec.delay or _default_delays(spec, threshold, first=1 if own_lags else 0)
     if 0 in delays and 0 in own_lags:
         raise ModelError(
             f"At delay 0 the threshold variable {threshold.name} holds the response itself. "
             "Use delays from 1 up, or another `threshold`."
         )
     return threshold, delays
+
+
+def _default_delays(spec: Specification, threshold: Expression, first: int) -> tuple[int, ...]:
+    steps = np.diff(threshold.values[~np.isnan(threshold.values)])
+    # Where τ only rises or only falls, as time does, every delay gives the same splits.
+    if (steps > 0).all() or (steps < 0).all():
+        return (first,)
+    longest = max(map(longest_written_lag, {*spec.sides("mean"), *spec.sides("dispersion")}))
+    delays = tuple(range(first, max(longest, first) + 1))
+    if len(delays) > MAX_DELAYS:
+        raise ModelError(
+            f"By default the delay runs to the longest lag, {longest}, but the limit is "
+            f"{MAX_DELAYS} delays. List the plausible ones in `delay`."
+        )
+    return delays
 
 
 def _chosen(table: Table, subset: Any) -> Array:

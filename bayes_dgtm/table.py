@@ -15,6 +15,7 @@ from bayes_dgtm.table_input import (
     find_times,
     has_name,
     in_time_order,
+    is_untimed,
     single_column,
 )
 from bayes_dgtm.time_axis import Axis, check_length, format_time, infer_axis
@@ -195,11 +196,10 @@ def as_table(data: Any, time: str | None = None, row_order: bool = False) -> Tab
         return data
     frame = as_frame(data)
     times, column = find_times(frame, time)
-    untimed = times is None or (times.name is None and times.equals(pd.RangeIndex(len(frame))))
-    if untimed and not row_order:
-        check_row_order(frame)
     if times is None:
         times = pd.RangeIndex(len(frame))
+    if is_untimed(times) and not row_order:
+        check_row_order(frame)
     check_length(len(times), times[0], times[-1])
     frame, times = in_time_order(frame, times)
     if row_order:

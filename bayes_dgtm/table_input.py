@@ -172,6 +172,11 @@ def find_times(frame: pd.DataFrame, time: str | None) -> tuple[pd.Index | None, 
     return None, None
 
 
+def is_untimed(times: pd.Index) -> bool:
+    """Return whether what `find_times` gave merely numbers the rows from 0."""
+    return times.name is None and times.equals(pd.RangeIndex(len(times)))
+
+
 def _holds_dates(values: pd.Index | pd.Series) -> bool:
     return values.dtype.kind in "MO" and infer_dtype(values) in _DATE_KINDS and values.notna().any()
 

@@ -20,20 +20,23 @@ _ROUNDING = 1e-6
 def unseen_terms(fit: "Fit", forecast: "Forecast", source: Source, rows: Array) -> Iterator[str]:
     """Describe each regime that the forecast enters with a category, say, that it never had."""
     model, design = fit.model, fit.model.design
+    if not design.splits.cuts:
+        return
+    chances = fit.regime_probabilities().to_numpy()
     for regime, (terms, predictor) in enumerate(zip(model.sample.mean, design.mean, strict=True)):
         ahead = terms.at(source, rows)[0]
         # Terms that read the simulated response are NaN here.
         own = np.isfinite(ahead).all(axis=0) & [
             design.coefficients[k].regime != SHARED for k in predictor.index
         ]
-        if not design.splits.cuts or own.sum() <= predictor.has_intercept:
+        if own.sum() <= predictor.has_intercept:
             continue
         past, ahead = predictor.matrix[:, own], ahead[:, own]
         shift = (
             past.mean(axis=0) * (np.ptp(past, axis=0) > 0) * (predictor.has_intercept and own[0])
         )
         scale = np.abs(past - shift).max(axis=0)
-        seen = (past[fit.regime_probabilities().to_numpy()[:, regime] > 0.5] - shift) / scale
+        seen = (past[chances[:, regime] > 0.5] - shift) / scale
         sizes, directions = np.linalg.eigh(seen.T @ seen)
         unknown = directions[:, sizes <= _ROUNDING**2 * sizes.max()]
         new = (np.abs((ahead - shift) / scale @ unknown) > 1000 * _ROUNDING).any(axis=1)

@@ -79,10 +79,7 @@ def check_design(tree: "xr.DataTree", model: "DGTM") -> None:
 
 
 def _columns_read(model: "DGTM") -> list[str]:
-    sample = model.sample
-    parts: list[Any] = [sample.response, sample.threshold, sample.trials]
-    parts += [*sample.mean, *sample.dispersion]
-    read = {name for part in parts if part is not None for name in part.lags}
+    read = model.sample.columns
     return [name for name in model.table.columns if name in read]
 
 
