@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 import pytest
 import scipy.linalg  # noqa: F401 (loads a second BLAS)
+from joblib.externals.loky import get_reusable_executor
 from threadpoolctl import threadpool_info
 
 import bayes_dgtm as dg
@@ -79,6 +80,8 @@ def test_failures_and_warnings_come_back_by_name(models):
         warnings.warn("Look again.", dg.DGTMWarning, stacklevel=1)
         raise ZeroDivisionError("no luck")
 
+    # loky warns when it replaces a worker that earlier tests have grown, so start with new ones.
+    get_reusable_executor().shutdown(wait=True)
     batch = {"bad": with_fit_ml(models["from 0"], fail), **models}
     with pytest.warns(dg.DGTMWarning) as caught:
         fits = dg.fit_many(batch, n_jobs=2, **ML)
