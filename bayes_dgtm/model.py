@@ -10,10 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.arguments import Seed, choice, generator, whole
-from bayes_dgtm.classical.dispersion import dispersion_test
-from bayes_dgtm.design import Design, build_design
-from bayes_dgtm.draws import plain_times
+from bayes_dgtm.checks.dispersion import dispersion_test
+from bayes_dgtm.data.table import Table, as_table
+from bayes_dgtm.design.labels import plain_times
+from bayes_dgtm.design.layout import Design, build_design
+from bayes_dgtm.design.likelihood import Parameters
+from bayes_dgtm.design.rows import Sample, read_sample
+from bayes_dgtm.design.specification import KEYS, Specification, specify
+from bayes_dgtm.design.summed import draw_splits
 from bayes_dgtm.errors import ConvergenceWarning
 from bayes_dgtm.families import Family
 from bayes_dgtm.forecasting.methods import SimulationMethods
@@ -21,22 +25,18 @@ from bayes_dgtm.inference.baseline import Baseline, fit_baseline
 from bayes_dgtm.inference.chain import Block, Sampler
 from bayes_dgtm.inference.ml import EXACT_WITHIN, find_maximum
 from bayes_dgtm.inference.pool import ChainPool
-from bayes_dgtm.likelihood import Parameters
 from bayes_dgtm.priors.assignment import assign_priors
 from bayes_dgtm.priors.joint import JointPrior, joint_prior
+from bayes_dgtm.reporting.summary import Section, Summary
+from bayes_dgtm.reporting.wording import model_facts
 from bayes_dgtm.results.bayes import BayesFit
 from bayes_dgtm.results.ml import MLFit
-from bayes_dgtm.results.summary import Section, Summary
-from bayes_dgtm.results.wording import model_facts
-from bayes_dgtm.sample import Sample, read_sample
-from bayes_dgtm.specification import KEYS, Specification, specify
-from bayes_dgtm.summed import draw_splits
-from bayes_dgtm.table import Table, as_table
+from bayes_dgtm.utils.arguments import Seed, choice, generator, whole
 
 if TYPE_CHECKING:
     import pymc as pm
 
-    from bayes_dgtm.backend.step import ThresholdStep
+    from bayes_dgtm.pymc_backend.step import ThresholdStep
 
 MAX_STORED = 100_000_000
 # When draws are too dependent, sampling starts again with this many times the moves between them.
@@ -244,7 +244,7 @@ class DGTM(SimulationMethods):
         -------
         pymc.Model
         """
-        from bayes_dgtm.backend.pymc_model import build_model
+        from bayes_dgtm.pymc_backend.pymc_model import build_model
 
         start = self.prior.inside(self.baseline.coefficients)
         return build_model(self.design, self.prior, start, plain_times(self.time), marginalize)
@@ -261,7 +261,7 @@ class DGTM(SimulationMethods):
         -------
         ThresholdStep
         """
-        from bayes_dgtm.backend.step import ThresholdStep
+        from bayes_dgtm.pymc_backend.step import ThresholdStep
 
         return ThresholdStep(runner=self._run_chain, prior=self.prior, model=model)
 
@@ -305,7 +305,7 @@ class DGTM(SimulationMethods):
         draws = whole(draws, "draws", 4, MAX_STORED // (chains * len(self.design.coefficients)))
         cores = min(chains, os.cpu_count() or 1) if cores is None else whole(cores, "cores", 1)
         rng = generator(random_seed)
-        from bayes_dgtm.backend.sampling import sample
+        from bayes_dgtm.pymc_backend.sampling import sample
 
         for effort in _EFFORTS:
             sampler = Sampler.build(self.design, self.prior, self.baseline, effort)

@@ -44,7 +44,7 @@ def estimate(build):
 
 def against(peer):
     name, formula, arguments = PEERS[peer]
-    path = HERE.parent / "tests" / "data" / name
+    path = HERE.parent / "tests" / "files" / name
     run = partial(
         estimate, partial(dg.DGTM, formula, pd.read_csv(path), delay=[1, 2, 3], **arguments)
     )

@@ -21,7 +21,7 @@ from arviz_stats.ecdf_utils import (
 from scipy import stats
 
 import bayes_dgtm as dg
-from bayes_dgtm.parallel import run_tasks
+from bayes_dgtm.utils.parallel import run_tasks
 
 DELAYS = (1, 2)
 GRID = (-0.4, -0.2, 0.0, 0.2, 0.4)

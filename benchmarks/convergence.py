@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 import bayes_dgtm as dg
-from bayes_dgtm.parallel import run_tasks
+from bayes_dgtm.utils.parallel import run_tasks
 
 ROOT = Path(__file__).parents[1]
-SIMULATED = ROOT / "tests" / "data"
+SIMULATED = ROOT / "tests" / "files"
 GAMMA = {"family": "gamma", "dispersion": "~ lag(log(y), 1)", "delay": [1, 2, 3]}
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import stats
 
 import bayes_dgtm as dg
-from bayes_dgtm.parallel import run_tasks
+from bayes_dgtm.utils.parallel import run_tasks
 
 FORMULA = "y ~ lag(y, 1)"
 TRUTH = {

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import stats
 
 import bayes_dgtm as dg
-from bayes_dgtm.parallel import run_tasks
+from bayes_dgtm.utils.parallel import run_tasks
 
 SIZES = (200, 400, 800)
 PROB = 0.9

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 import bayes_dgtm as dg
-from bayes_dgtm.parallel import run_tasks
+from bayes_dgtm.utils.parallel import run_tasks
 
 ROWS = 400
 

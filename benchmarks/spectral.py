@@ -13,7 +13,7 @@ import numpy as np
 from scipy import fft, signal
 
 from bayes_dgtm import spectral
-from bayes_dgtm.datasets import load_data
+from bayes_dgtm.io.datasets import load_data
 
 POINTS = 1_000_000
 REPLICATES = 4000

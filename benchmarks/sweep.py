@@ -14,7 +14,7 @@ from scipy import signal
 
 import bayes_dgtm as dg
 from bayes_dgtm.families import as_family
-from bayes_dgtm.parallel import run_tasks
+from bayes_dgtm.utils.parallel import run_tasks
 
 FAMILIES = (
     "gaussian", "gamma", "inverse_gaussian", "lognormal", "poisson", "negative_binomial",

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import bayes_dgtm as dg
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parent / "files"
 FAMILIES = (
     "gaussian",
     "gamma",

@@ -13,7 +13,7 @@ from joblib.externals.loky import get_reusable_executor
 from threadpoolctl import threadpool_info
 
 import bayes_dgtm as dg
-from bayes_dgtm.parallel import run_tasks
+from bayes_dgtm.utils.parallel import run_tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_dgtm.ConvergenceWarning")
 

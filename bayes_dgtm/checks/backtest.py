@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.arguments import Seed, generator, probability, whole
 from bayes_dgtm.checks.past import (
     first_origin,
     model_before,
@@ -19,15 +18,15 @@ from bayes_dgtm.checks.past import (
     warn_of_refits,
 )
 from bayes_dgtm.checks.psis import log_sum
-from bayes_dgtm.design import Design
+from bayes_dgtm.design.layout import Design
+from bayes_dgtm.design.likelihood import row_terms
 from bayes_dgtm.errors import DGTMWarning
-from bayes_dgtm.likelihood import row_terms
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.arguments import Seed, generator, probability, whole
 
 if TYPE_CHECKING:
     from bayes_dgtm.forecasting.result import Forecast
     from bayes_dgtm.model import DGTM
-
-type Array = np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,7 +100,7 @@ def backtest(
     -------
     Backtest
     """
-    from bayes_dgtm.parallel import run_tasks
+    from bayes_dgtm.utils.parallel import run_tasks
 
     count, prob = len(fit.model.time), probability(prob, "prob")
     first = first_origin(min_observations, count)

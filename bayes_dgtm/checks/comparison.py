@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.arguments import Seed, choice
 from bayes_dgtm.checks.loo import totals
 from bayes_dgtm.checks.past import first_origin
 from bayes_dgtm.checks.predictive import point_masses
 from bayes_dgtm.errors import DataError, DGTMWarning, ModelError
 from bayes_dgtm.results.bayes import BayesFit
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.arguments import Seed, choice
 
 if TYPE_CHECKING:
     from bayes_dgtm.model import DGTM
 
-type Array = np.ndarray
 
 _WEIGHTS = ("stacking", "bb-pseudo-bma", "pseudo-bma")
 

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_dgtm.arguments import Seed, choice, generator, listed, whole
 from bayes_dgtm.checks.pointwise import integrated_chunks
 from bayes_dgtm.checks.predictive import conditional_log_likelihood, one_step_draws
-from bayes_dgtm.draws import COEFFICIENTS, RESPONSE, from_dataset, plain_times, to_dataset
+from bayes_dgtm.design.labels import COEFFICIENTS, RESPONSE, from_dataset, plain_times, to_dataset
+from bayes_dgtm.design.likelihood import Parameters
 from bayes_dgtm.errors import ModelError
-from bayes_dgtm.likelihood import Parameters
 from bayes_dgtm.priors.joint import JointPrior
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.arguments import Seed, choice, generator, listed, whole
 
 if TYPE_CHECKING:
     import xarray as xr
 
     from bayes_dgtm.model import DGTM
 
-type Array = np.ndarray
 
 GROUPS = ("log_likelihood", "posterior_predictive", "log_prior", "prior", "prior_predictive")
 _MAX_CELLS = 250_000_000

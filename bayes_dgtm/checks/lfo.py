@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bayes_dgtm.arguments import Seed, choice, generator, whole
 from bayes_dgtm.checks.groups import check_cells
 from bayes_dgtm.checks.past import first_origin, warn_of_refits
+from bayes_dgtm.utils.arguments import Seed, choice, generator, whole
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLFO

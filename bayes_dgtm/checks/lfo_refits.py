@@ -8,10 +8,10 @@ from arviz_stats import SamplingWrapper
 
 from bayes_dgtm.checks.groups import by_row
 from bayes_dgtm.checks.past import model_before, origin_generator, quiet_fit, scoring_later_rows
-from bayes_dgtm.draws import RESPONSE, from_dataset
+from bayes_dgtm.design.labels import RESPONSE, from_dataset
+from bayes_dgtm.design.likelihood import row_terms
 from bayes_dgtm.forecasting.process import Evaluator, Process
 from bayes_dgtm.formulas import Source
-from bayes_dgtm.likelihood import row_terms
 
 if TYPE_CHECKING:
     from bayes_dgtm.model import DGTM

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_dgtm.arguments import Seed, generator, whole
 from bayes_dgtm.checks.pointwise import integrated_chunks
 from bayes_dgtm.checks.psis import log_sum, smoothed_scores
-from bayes_dgtm.draws import plain_times
+from bayes_dgtm.design.labels import plain_times
 from bayes_dgtm.errors import DGTMWarning
 from bayes_dgtm.inference.chain import Sampler, constrain
+from bayes_dgtm.utils.arguments import Seed, generator, whole
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_dgtm.arguments import whole
 from bayes_dgtm.errors import ConvergenceWarning, DataError, DGTMError, ModelError
+from bayes_dgtm.utils.arguments import whole
 
 if TYPE_CHECKING:
     from bayes_dgtm.model import DGTM

@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from bayes_dgtm.design import Design
+from bayes_dgtm.design.layout import Design
 from bayes_dgtm.inference.problem import Centring, build_problem
-from bayes_dgtm.jit import kernel, routine
 from bayes_dgtm.kernels.rows import WORKSPACE, state_log_densities
-from bayes_dgtm.kernels.structures import Array, Problem, Tracks
+from bayes_dgtm.kernels.structures import Problem, Tracks
 from bayes_dgtm.kernels.sums import best_case, leave_one_out, scratch_space
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import kernel, routine
 
 _LOST_IN_ROUNDING = 37.0  # log units
 _CHUNK_CELLS = 20_000_000

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_dgtm.design import Design
-from bayes_dgtm.likelihood import Parameters, draw_responses, linear_predictors, row_terms
+from bayes_dgtm.design.layout import Design
+from bayes_dgtm.design.likelihood import Parameters, draw_responses, linear_predictors, row_terms
+from bayes_dgtm.utils import Array
 
 if TYPE_CHECKING:
     from bayes_dgtm.model import DGTM
 
-type Array = np.ndarray
 
 _BLOCK_CELLS = 200_000
 

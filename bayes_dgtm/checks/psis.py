@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_dgtm.errors import ModelError
-
-type Array = np.ndarray
+from bayes_dgtm.utils import Array
 
 _ROWS_AT_ONCE = 64  # keeps the grid of the Pareto fit in the processor's cache
 _LEAST_TAIL = 5

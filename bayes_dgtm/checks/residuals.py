@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_dgtm.arguments import Seed, choice, generator, whole
 from bayes_dgtm.checks.predictive import point_masses, predictor_blocks, thinned, with_gaps
-from bayes_dgtm.design import Design
+from bayes_dgtm.design.layout import Design
+from bayes_dgtm.design.likelihood import row_terms
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.families.links import LINKS
-from bayes_dgtm.likelihood import row_terms
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.arguments import Seed, choice, generator, whole
 
 if TYPE_CHECKING:
     from bayes_dgtm.model import DGTM
 
-type Array = np.ndarray
 
 # The more rows, the narrower the posterior and the fewer draws an average over it needs.
 _CELLS, _FEWEST_DRAWS, _MOST_DRAWS = 100_000, 25, 1000

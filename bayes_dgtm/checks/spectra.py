@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.arguments import Seed, generator, probability, whole
 from bayes_dgtm.checks.predictive import with_gaps
 from bayes_dgtm.checks.residuals import residuals_and_squares
+from bayes_dgtm.checks.spectral_plots import plot_predictive_spectrum, plot_residual_spectrum
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.forecasting.recursion import check_size, spread
 from bayes_dgtm.forecasting.replicate import replicate
-from bayes_dgtm.plots.spectra import plot_predictive_spectrum, plot_residual_spectrum
+from bayes_dgtm.utils.arguments import Seed, generator, probability, whole
 
 if TYPE_CHECKING:
     import xarray as xr

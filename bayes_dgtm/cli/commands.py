@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 
 import bayes_dgtm as dg
-from bayes_dgtm.arguments import probability
 from bayes_dgtm.cli.output import print_json, print_table, records
+from bayes_dgtm.data.table import as_table
 from bayes_dgtm.errors import DataError, ModelError
+from bayes_dgtm.files import METHODS, ModelFile, fit_defaults
 from bayes_dgtm.formulas import Expression
-from bayes_dgtm.model_file import METHODS, ModelFile, fit_defaults
-from bayes_dgtm.table import as_table
+from bayes_dgtm.utils.arguments import probability
 
 type Flags = dict[str, Any]
 

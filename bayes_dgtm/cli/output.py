@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_dgtm.time_axis import format_time
+from bayes_dgtm.data.time_axis import format_time
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

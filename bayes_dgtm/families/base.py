@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_dgtm.families.links import CONVERSIONS, LINKS, Array, Link
+from bayes_dgtm.families.links import CONVERSIONS, LINKS, Link
+from bayes_dgtm.utils import Array
 
 
 @dataclass(frozen=True)

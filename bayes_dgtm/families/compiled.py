@@ -8,7 +8,7 @@ from numba import types
 
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.families.base import Family
-from bayes_dgtm.jit import OPTIONS, inlined, on_stack, stamped
+from bayes_dgtm.utils.jit import OPTIONS, inlined, on_stack, stamped
 
 #: Rows are worked on in blocks that stay in the first-level cache.
 BLOCK = 256

@@ -8,7 +8,6 @@ from scipy import special
 
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.families.base import POSITIVE, Family
-from bayes_dgtm.families.links import Array
 from bayes_dgtm.families.special import (
     HALF_LOG_TWO_PI,
     digamma_gap,
@@ -17,7 +16,8 @@ from bayes_dgtm.families.special import (
     stirling_error,
     trigamma_excess,
 )
-from bayes_dgtm.jit import inlined
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import inlined
 
 
 @inlined

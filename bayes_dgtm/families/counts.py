@@ -4,8 +4,8 @@ import numpy as np
 from scipy import special
 
 from bayes_dgtm.families.base import COUNTS, Family
-from bayes_dgtm.families.links import Array
 from bayes_dgtm.families.special import digamma_gap, exp, log1p, softplus, stirling_error
+from bayes_dgtm.utils import Array
 
 #: NumPy refuses Poisson means near the end of its integers.
 LARGEST_RATE = 1e18

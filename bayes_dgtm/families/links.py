@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayes_dgtm.jit import inlined
-
-type Array = np.ndarray
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import inlined
 
 
 @dataclass(frozen=True)

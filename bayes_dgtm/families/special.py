@@ -6,7 +6,7 @@ These run only inside compiled code.
 
 import math
 
-from bayes_dgtm.jit import inlined, reinterpret
+from bayes_dgtm.utils.jit import inlined, reinterpret
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _LN2_HIGH = 6.93147180369123816490e-01

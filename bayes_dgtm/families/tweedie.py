@@ -11,9 +11,9 @@ from scipy import special
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.families.base import NON_NEGATIVE, Family
 from bayes_dgtm.families.counts import LARGEST_RATE
-from bayes_dgtm.families.links import Array
 from bayes_dgtm.families.special import HALF_LOG_TWO_PI, exp, log, stirling_error
-from bayes_dgtm.jit import inlined, kernel
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import inlined, kernel
 
 _DEGREE = 8
 _HEADER = 4  # the table begins with the power, its first and last log peak, and a piece's width

@@ -10,16 +10,17 @@ import numba
 import numpy as np
 import pandas as pd
 
+from bayes_dgtm.design.likelihood import Parameters
+from bayes_dgtm.design.splits import with_ties
 from bayes_dgtm.families import Family
 from bayes_dgtm.families.compiled import compilable
 from bayes_dgtm.families.links import CONVERSIONS, to_default_scale
-from bayes_dgtm.forecasting.process import Array, Process
+from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import Paths, allocate, noise, recurse
 from bayes_dgtm.forecasting.runaway import HUGE, TINY
 from bayes_dgtm.formulas import Source
-from bayes_dgtm.jit import OPTIONS, inlined, stamped
-from bayes_dgtm.likelihood import Parameters
-from bayes_dgtm.splits import with_ties
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import OPTIONS, inlined, stamped
 
 #: Shorter series do not repay the seconds that compiling a family takes.
 COMPILED_FROM = 2000

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayes_dgtm.families import Family
-from bayes_dgtm.forecasting.process import Array
+from bayes_dgtm.utils import Array
 
 _LARGEST_COUNT = 1e9
 

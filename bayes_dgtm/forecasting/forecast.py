@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_dgtm.arguments import Seed, generator, whole
 from bayes_dgtm.errors import DGTMWarning
 from bayes_dgtm.forecasting.inputs import extended, plan
 from bayes_dgtm.forecasting.process import Process
@@ -14,6 +13,7 @@ from bayes_dgtm.forecasting.result import Forecast, wants_column
 from bayes_dgtm.forecasting.runaway import Bounds
 from bayes_dgtm.forecasting.unseen import unseen_terms
 from bayes_dgtm.formulas import Source
+from bayes_dgtm.utils.arguments import Seed, generator, whole
 
 if TYPE_CHECKING:
     from bayes_dgtm.results.fit import Fit

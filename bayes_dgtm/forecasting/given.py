@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from bayes_dgtm.arguments import choice, listed, number, whole
-from bayes_dgtm.design import ETA, INTERCEPT
+from bayes_dgtm.design.layout import ETA, INTERCEPT
+from bayes_dgtm.design.likelihood import Parameters
+from bayes_dgtm.design.specification import MAX_DELAY, SUBMODELS
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.formulas import Terms, normalise
-from bayes_dgtm.likelihood import Parameters
-from bayes_dgtm.specification import MAX_DELAY, SUBMODELS
+from bayes_dgtm.utils.arguments import choice, listed, number, whole
 
 _KEYS = (*SUBMODELS, "delay", "thresholds", "dispersion_thresholds")
 _FINITE = (-1e300, 1e300)

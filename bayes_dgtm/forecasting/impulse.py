@@ -11,17 +11,18 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_dgtm.arguments import Seed, generator, listed, number, whole
+from bayes_dgtm.design.likelihood import Parameters
 from bayes_dgtm.errors import DataError
 from bayes_dgtm.forecasting import plots
 from bayes_dgtm.forecasting.coupling import CoupledGenerator, quantile
 from bayes_dgtm.forecasting.inputs import plan
-from bayes_dgtm.forecasting.process import Array, Conditional, Process
+from bayes_dgtm.forecasting.process import Conditional, Process
 from bayes_dgtm.forecasting.recursion import check_size, noise, recurse, spread
 from bayes_dgtm.forecasting.result import interval
 from bayes_dgtm.forecasting.runaway import Bounds, settle
 from bayes_dgtm.formulas import Source
-from bayes_dgtm.likelihood import Parameters
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.arguments import Seed, generator, listed, number, whole
 
 if TYPE_CHECKING:
     import xarray as xr

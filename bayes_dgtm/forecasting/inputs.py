@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_dgtm.data.table import Table
 from bayes_dgtm.errors import DataError
 from bayes_dgtm.families import COUNTS
-from bayes_dgtm.forecasting.process import Array, Process
+from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.formulas import Source
-from bayes_dgtm.table import Table
+from bayes_dgtm.utils import Array
 
 _LISTED = 4
 

@@ -1,7 +1,7 @@
 """The functions of this package that are methods of models and fits."""
 
-from bayes_dgtm.classical.lag_order import select_lags
-from bayes_dgtm.classical.linearity import linearity_test
+from bayes_dgtm.checks.lag_order import select_lags
+from bayes_dgtm.checks.linearity import linearity_test
 from bayes_dgtm.forecasting.forecast import forecast
 from bayes_dgtm.forecasting.impulse import impulse_response
 from bayes_dgtm.forecasting.prediction import fitted, predict, update

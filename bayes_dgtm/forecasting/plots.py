@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.arguments import listed, probability, whole
-from bayes_dgtm.plots.canvas import LITERAL, label_dates
+from bayes_dgtm.utils.arguments import listed, probability, whole
+from bayes_dgtm.utils.canvas import LITERAL, label_dates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

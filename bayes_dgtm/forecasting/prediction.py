@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.arguments import Seed, generator, probability
+from bayes_dgtm.design.rows import read_sample
 from bayes_dgtm.errors import DataError
 from bayes_dgtm.forecasting.inputs import extended
 from bayes_dgtm.forecasting.process import Evaluator, Process
@@ -13,7 +13,7 @@ from bayes_dgtm.forecasting.recursion import blocks, noise, one_step, spread
 from bayes_dgtm.forecasting.result import Forecast, interval, wants_column
 from bayes_dgtm.forecasting.runaway import Bounds
 from bayes_dgtm.formulas import Source
-from bayes_dgtm.sample import read_sample
+from bayes_dgtm.utils.arguments import Seed, generator, probability
 
 if TYPE_CHECKING:
     from bayes_dgtm.results.fit import Fit

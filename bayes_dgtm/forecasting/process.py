@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from bayes_dgtm.design.likelihood import Parameters
 from bayes_dgtm.families import Family
 from bayes_dgtm.families.links import Link
 from bayes_dgtm.formulas import Expression, Source, Terms
-from bayes_dgtm.likelihood import Parameters
+from bayes_dgtm.utils import Array
 
 if TYPE_CHECKING:
     from bayes_dgtm.model import DGTM
-
-type Array = np.ndarray
 
 
 class Equation(NamedTuple):

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_dgtm.arguments import whole
+from bayes_dgtm.design.likelihood import Parameters, draw_responses
 from bayes_dgtm.errors import ModelError
-from bayes_dgtm.forecasting.process import Array, Conditional, Evaluator, Process
+from bayes_dgtm.forecasting.process import Conditional, Evaluator, Process
 from bayes_dgtm.formulas import Source
-from bayes_dgtm.likelihood import Parameters, draw_responses
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.arguments import whole
 
 MAX_CELLS = 25_000_000
 MAX_PATHS = 1_000_000

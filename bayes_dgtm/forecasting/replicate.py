@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayes_dgtm.design.likelihood import Parameters
 from bayes_dgtm.forecasting.compiled import simulate_paths
-from bayes_dgtm.forecasting.process import Array, Process
+from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import noise, one_step
 from bayes_dgtm.forecasting.runaway import TOLERATED, Bounds, settle
 from bayes_dgtm.formulas import Source
-from bayes_dgtm.likelihood import Parameters
+from bayes_dgtm.utils import Array
 
 if TYPE_CHECKING:
     from bayes_dgtm.model import DGTM

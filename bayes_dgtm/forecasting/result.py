@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.arguments import choice, number, probability, whole
+from bayes_dgtm.data.table import Table
+from bayes_dgtm.design.specification import SUBMODELS
 from bayes_dgtm.errors import DGTMWarning, ModelError
 from bayes_dgtm.forecasting import plots
-from bayes_dgtm.forecasting.process import Array, Process
+from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import Paths
 from bayes_dgtm.forecasting.runaway import TOLERATED, Bounds, floored, settle
-from bayes_dgtm.specification import SUBMODELS
-from bayes_dgtm.table import Table
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.arguments import choice, number, probability, whole
 
 if TYPE_CHECKING:
     import xarray as xr

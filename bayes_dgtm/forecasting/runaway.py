@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_dgtm.families import Family
-from bayes_dgtm.forecasting.process import Array, Conditional, Process
+from bayes_dgtm.forecasting.process import Conditional, Process
 from bayes_dgtm.forecasting.recursion import Paths
+from bayes_dgtm.utils import Array
 
 #: The share of failed paths above which a recursive simulation is not to be trusted.
 TOLERATED = 0.01

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_dgtm.arguments import Seed, generator, whole
+from bayes_dgtm.design.likelihood import Parameters
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.forecasting.compiled import simulate_paths
 from bayes_dgtm.forecasting.given import read_parameters
@@ -14,7 +14,7 @@ from bayes_dgtm.forecasting.recursion import MAX_PATHS, check_size, noise, one_s
 from bayes_dgtm.forecasting.result import Forecast, wants_column
 from bayes_dgtm.forecasting.runaway import Bounds
 from bayes_dgtm.formulas import Source
-from bayes_dgtm.likelihood import Parameters
+from bayes_dgtm.utils.arguments import Seed, generator, whole
 
 if TYPE_CHECKING:
     from bayes_dgtm.model import DGTM

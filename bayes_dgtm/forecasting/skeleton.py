@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.arguments import choice, number, whole
+from bayes_dgtm.data.table import Table
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.forecasting import plots
 from bayes_dgtm.forecasting.inputs import plan
-from bayes_dgtm.forecasting.process import Array, Process
+from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import check_size, recurse, spread
 from bayes_dgtm.forecasting.runaway import Bounds, level, settle
 from bayes_dgtm.formulas import Source
-from bayes_dgtm.table import Table
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.arguments import choice, number, whole
 
 if TYPE_CHECKING:
     from bayes_dgtm.results.fit import Fit

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.arguments import Seed, generator, number, whole
+from bayes_dgtm.data.table import Table, as_table
+from bayes_dgtm.design.specification import KEYS, SUBMODELS, Specification, specify
 from bayes_dgtm.errors import DGTMWarning, FormulaError, ModelError
 from bayes_dgtm.families import Family
 from bayes_dgtm.forecasting.compiled import simulate_paths
@@ -18,8 +19,7 @@ from bayes_dgtm.forecasting.process import Equation, Process
 from bayes_dgtm.forecasting.recursion import MAX_PATHS, check_size, spread
 from bayes_dgtm.forecasting.runaway import Bounds, floored, settle
 from bayes_dgtm.formulas import Expression, Source, Terms, syntax
-from bayes_dgtm.specification import KEYS, SUBMODELS, Specification, specify
-from bayes_dgtm.table import Table, as_table
+from bayes_dgtm.utils.arguments import Seed, generator, number, whole
 
 MAX_ROWS = 5_000_000
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_dgtm.design import SHARED
-from bayes_dgtm.forecasting.process import Array
+from bayes_dgtm.design.layout import SHARED
 from bayes_dgtm.forecasting.runaway import TOLERATED
 from bayes_dgtm.formulas import Source
+from bayes_dgtm.utils import Array
 
 if TYPE_CHECKING:
     from bayes_dgtm.forecasting.result import Forecast

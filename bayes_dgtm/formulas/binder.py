@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_dgtm.data.table import Table
+from bayes_dgtm.data.table_input import unknown_column
 from bayes_dgtm.errors import DataError, FormulaError
 from bayes_dgtm.formulas import bases, nodes, syntax
 from bayes_dgtm.formulas.categories import CONTRASTS, check_is_not_numeric_text
@@ -15,8 +17,6 @@ from bayes_dgtm.formulas.functions import FUNCTIONS
 from bayes_dgtm.formulas.nodes import Apply, Coding, Constant, Node
 from bayes_dgtm.formulas.source import CheckedSource
 from bayes_dgtm.formulas.syntax import MAX_COLUMNS, MAX_LAG, constant, spell, whole_number
-from bayes_dgtm.table import Table
-from bayes_dgtm.table_input import unknown_column
 
 _MAX_DEGREE = 20
 _MAX_DECIMALS = 6

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_dgtm.data.table import Table
+from bayes_dgtm.data.time_axis import format_time
 from bayes_dgtm.errors import DataError, FormulaError
 from bayes_dgtm.formulas.nodes import Coding, Node
 from bayes_dgtm.formulas.source import Source
 from bayes_dgtm.formulas.syntax import MAX_COLUMNS, check_width
-from bayes_dgtm.table import Table
-from bayes_dgtm.time_axis import format_time
 
 CONTRASTS = ("treatment", "sum", "helmert", "diff", "poly")
 

@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayes_dgtm.data.table import Table
 from bayes_dgtm.errors import FormulaError
 from bayes_dgtm.formulas import syntax
 from bayes_dgtm.formulas.binder import Binder
 from bayes_dgtm.formulas.functions import INVERSES
 from bayes_dgtm.formulas.nodes import Apply, Column, Constant, Lag, Node
 from bayes_dgtm.formulas.source import Source, as_rows
-from bayes_dgtm.table import Table
 
 
 class Expression:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_dgtm.data.table import Table
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.table import Table
 
 
 class Source:

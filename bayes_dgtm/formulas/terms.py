@@ -7,6 +7,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayes_dgtm.data.table import Table
 from bayes_dgtm.errors import FormulaError
 from bayes_dgtm.formulas import syntax
 from bayes_dgtm.formulas.algebra import Term, parse_terms, split_formula
@@ -14,7 +15,6 @@ from bayes_dgtm.formulas.binder import Binder
 from bayes_dgtm.formulas.categories import Contrast, full_rank_pieces, learn_levels
 from bayes_dgtm.formulas.nodes import Node, merge_lags
 from bayes_dgtm.formulas.source import Source, as_rows
-from bayes_dgtm.table import Table
 
 # The factors whose row-wise product gives some adjacent columns, each with its name in the formula.
 Block = list[tuple[str, Node]]

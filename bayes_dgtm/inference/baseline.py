@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayes_dgtm.design import Design
+from bayes_dgtm.design.layout import Design
+from bayes_dgtm.design.likelihood import row_terms
+from bayes_dgtm.design.splits import no_split
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.problem import Centring, build_problem, flat_prior, on_link_scale
 from bayes_dgtm.kernels.newton import UNBOUNDED, maximise
-from bayes_dgtm.kernels.structures import Array
-from bayes_dgtm.likelihood import row_terms
-from bayes_dgtm.splits import no_split
+from bayes_dgtm.utils import Array
 
 # A dispersion e^30 times smaller than the baseline's is rounding error around an exact fit.
 _EXACT_FIT = 30.0

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayes_dgtm.design import Design
+from bayes_dgtm.design.layout import Design
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.baseline import Baseline
 from bayes_dgtm.inference.optimiser import Optimiser
@@ -16,16 +16,9 @@ from bayes_dgtm.inference.problem import build_mirrors, build_problem
 from bayes_dgtm.inference.proposal import build_proposal
 from bayes_dgtm.kernels.moves import advance
 from bayes_dgtm.kernels.prior import unconstrain
-from bayes_dgtm.kernels.structures import (
-    Array,
-    Mirrors,
-    Moves,
-    PriorArrays,
-    Problem,
-    Proposal,
-    Tracks,
-)
+from bayes_dgtm.kernels.structures import Mirrors, Moves, PriorArrays, Problem, Proposal, Tracks
 from bayes_dgtm.priors.joint import JointPrior
+from bayes_dgtm.utils import Array
 
 _BLOCK_WORK = 2_000_000  # rows × steps between returns to Python, for progress and Ctrl-C
 _REDRAW_EVERY = 16

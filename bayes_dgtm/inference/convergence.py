@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_dgtm.design import Design
-from bayes_dgtm.draws import threshold_labels
-from bayes_dgtm.likelihood import Parameters
+from bayes_dgtm.design.labels import threshold_labels
+from bayes_dgtm.design.layout import Design
+from bayes_dgtm.design.likelihood import Parameters
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400

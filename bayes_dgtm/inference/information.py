@@ -2,11 +2,16 @@
 
 import numpy as np
 
-from bayes_dgtm.design import Design
+from bayes_dgtm.design.layout import Design
+from bayes_dgtm.design.likelihood import (
+    Parameters,
+    expected_information,
+    linear_predictors,
+    row_terms,
+)
 from bayes_dgtm.inference.problem import Centring
 from bayes_dgtm.kernels.rows import GRADIENT
-from bayes_dgtm.kernels.structures import Array
-from bayes_dgtm.likelihood import Parameters, expected_information, linear_predictors, row_terms
+from bayes_dgtm.utils import Array
 
 _ALIASED = 1e-10
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_dgtm.design import Design
+from bayes_dgtm.design.layout import Design
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.baseline import Baseline
 from bayes_dgtm.inference.information import (
@@ -22,7 +22,7 @@ from bayes_dgtm.inference.optimiser import Optimiser, Optimum
 from bayes_dgtm.inference.problem import Centring, build_mirrors, build_problem, flat_prior
 from bayes_dgtm.inference.scan import Box, cover, partition
 from bayes_dgtm.inference.search import Search
-from bayes_dgtm.kernels.structures import Array
+from bayes_dgtm.utils import Array
 
 #: Candidates this close to the maximum are fitted exactly.
 EXACT_WITHIN = 10.0

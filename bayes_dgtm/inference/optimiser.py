@@ -13,12 +13,12 @@ from bayes_dgtm.kernels.structures import (
     ETA_COEFFICIENT,
     MEAN_WIDTH,
     WIDTH,
-    Array,
     Mirrors,
     PriorArrays,
     Problem,
     Tracks,
 )
+from bayes_dgtm.utils import Array
 
 _PATIENT, _BRIEF = 200, 15  # iterations
 # A fit that took longer than this has crept towards a boundary, where a new one would stall.

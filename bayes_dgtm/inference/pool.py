@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from bayes_dgtm.inference.chain import Block, Sampler
-from bayes_dgtm.progress import progress_bar
+from bayes_dgtm.utils.progress import progress_bar
 
 
 class ChainPool:

@@ -8,9 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_dgtm.design import ETA, SHARED, Design, Predictor
-from bayes_dgtm.kernels.structures import Array, Mirrors, PriorArrays, Problem
-from bayes_dgtm.likelihood import law_of
+from bayes_dgtm.design.layout import ETA, SHARED, Design, Predictor
+from bayes_dgtm.design.likelihood import law_of
+from bayes_dgtm.kernels.structures import Mirrors, PriorArrays, Problem
+from bayes_dgtm.utils import Array
 
 
 def on_link_scale(design: Design) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from bayes_dgtm.inference.optimiser import Optimiser, Optimum
 from bayes_dgtm.kernels.boxes import survey, tighten
 from bayes_dgtm.kernels.newton import CONVERGED
-from bayes_dgtm.kernels.structures import Array
+from bayes_dgtm.utils import Array
 
 
 @dataclass(eq=False, slots=True)

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayes_dgtm.design.splits import Splits
 from bayes_dgtm.inference.optimiser import Optimiser, Optimum
 from bayes_dgtm.inference.scan import Box, divide
 from bayes_dgtm.kernels.newton import CONVERGED, UNBOUNDED
-from bayes_dgtm.kernels.structures import Array
-from bayes_dgtm.splits import Splits
+from bayes_dgtm.utils import Array
 
 _STALLED = 30.0  # log units by which a fit that failed is allowed to have fallen short
 _ROUNDS = 6

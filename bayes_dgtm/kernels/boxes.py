@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from bayes_dgtm.jit import interruptible, kernel, routine
 from bayes_dgtm.kernels.linalg import cholesky, copy, solve_lower
 from bayes_dgtm.kernels.prior import PRIOR_ROWS, SLOPE, VALUES, log_prior
 from bayes_dgtm.kernels.rows import OBSERVED, WORKSPACE, accumulate, row_log_densities
-from bayes_dgtm.kernels.structures import Array, PriorArrays, Problem, Tracks
+from bayes_dgtm.kernels.structures import PriorArrays, Problem, Tracks
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import interruptible, kernel, routine
 
 _CHECKPOINTS = 12  # on each side of the anchor
 # When an outlier joins a regime, refitting its dispersion gains up to twice the quadratic's figure.

@@ -2,8 +2,8 @@
 
 import math
 
-from bayes_dgtm.jit import routine
-from bayes_dgtm.kernels.structures import Array
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import routine
 
 _ALIASED = 1e-10
 

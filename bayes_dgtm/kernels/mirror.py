@@ -6,16 +6,10 @@ dispersion as it was. Where the slopes are weak, both signs fit, and no path joi
 
 import numpy as np
 
-from bayes_dgtm.jit import kernel
 from bayes_dgtm.kernels.rows import dot, total_of
-from bayes_dgtm.kernels.structures import (
-    ETA_COEFFICIENT,
-    MEAN_WIDTH,
-    Array,
-    Mirrors,
-    Problem,
-    Tracks,
-)
+from bayes_dgtm.kernels.structures import ETA_COEFFICIENT, MEAN_WIDTH, Mirrors, Problem, Tracks
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import kernel
 
 
 @kernel

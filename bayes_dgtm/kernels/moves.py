@@ -11,21 +11,14 @@ import math
 
 import numpy as np
 
-from bayes_dgtm.jit import interruptible, kernel, routine
 from bayes_dgtm.kernels.linalg import copy
 from bayes_dgtm.kernels.mirror import reflect
 from bayes_dgtm.kernels.prior import PRIOR_ROWS, SCORES, SLOPE, VALUES, log_prior, unconstrain
 from bayes_dgtm.kernels.rows import GRADIENT, WORKSPACE, accumulate, dot, state_log_densities
-from bayes_dgtm.kernels.structures import (
-    Array,
-    Mirrors,
-    Moves,
-    PriorArrays,
-    Problem,
-    Proposal,
-    Tracks,
-)
+from bayes_dgtm.kernels.structures import Mirrors, Moves, PriorArrays, Problem, Proposal, Tracks
 from bayes_dgtm.kernels.sums import draw_split, scratch_space
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import interruptible, kernel, routine
 
 _SLIDES, _MAX_SHRINKS = 2, 40
 _MAX_SHIFT = 4.0  # standard deviations; a quadratic is not to be trusted further

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from bayes_dgtm.jit import interruptible, kernel, routine
 from bayes_dgtm.kernels.linalg import cholesky, copy, solve_lower, solve_transposed
 from bayes_dgtm.kernels.prior import BEND, DENSITIES, PRIOR_ROWS, SCORES, SLOPE, VALUES, log_prior
 from bayes_dgtm.kernels.rows import EXPECTED, LOWEST_ZETA, OBSERVED, WORKSPACE, accumulate
-from bayes_dgtm.kernels.structures import Array, PriorArrays, Problem
+from bayes_dgtm.kernels.structures import PriorArrays, Problem
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import interruptible, kernel, routine
 
 CONVERGED, FAILED, UNBOUNDED = range(3)
 _MAX_HALVINGS = 30

@@ -2,8 +2,9 @@
 
 import math
 
-from bayes_dgtm.jit import call_address, kernel, routine
-from bayes_dgtm.kernels.structures import Array, PriorArrays
+from bayes_dgtm.kernels.structures import PriorArrays
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import call_address, kernel, routine
 
 #: Rows of the space that `log_prior` fills: the coefficients; their derivatives by the free
 #: values; the derivative of the log Jacobian; and each log density with its derivative.

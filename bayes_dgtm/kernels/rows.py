@@ -7,7 +7,6 @@ import numpy as np
 
 from bayes_dgtm.families.compiled import BLOCK, DENSITY, INFORMATION, SCORES
 from bayes_dgtm.families.links import SAME, to_default_scale
-from bayes_dgtm.jit import call_address, kernel, routine
 from bayes_dgtm.kernels.structures import (
     CACHED,
     CONSTANT_DISPERSION,
@@ -17,11 +16,12 @@ from bayes_dgtm.kernels.structures import (
     MEAN_WIDTH,
     SIZE,
     WIDTH,
-    Array,
     Law,
     Problem,
     Y,
 )
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import call_address, kernel, routine
 
 #: How much to work out. The last two add the observed or the expected information.
 VALUE, GRADIENT, OBSERVED, EXPECTED = range(4)

@@ -9,9 +9,7 @@ side of the mean's. A *split* is a track with positions for its cuts.
 
 from typing import NamedTuple
 
-import numpy as np
-
-type Array = np.ndarray
+from bayes_dgtm.utils import Array
 
 #: The first channels of `Problem.data`; offsets and terms follow.
 Y, CACHED, SIZE = range(3)

@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
-from bayes_dgtm.jit import kernel, routine
-from bayes_dgtm.kernels.structures import Array, Tracks
+from bayes_dgtm.kernels.structures import Tracks
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.jit import kernel, routine
 
 _NEGLIGIBLE = 37.0  # log units; beyond this a term is lost in rounding
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bayes_dgtm.arguments import choice
-from bayes_dgtm.design import SHARED, Design, matching
+from bayes_dgtm.design.layout import SHARED, Design, matching
+from bayes_dgtm.design.specification import SUBMODELS
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.priors.prior import Prior
-from bayes_dgtm.specification import SUBMODELS
+from bayes_dgtm.utils.arguments import choice
 
 
 def assign_priors(priors: Any, design: Design) -> dict[int, Prior]:

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_dgtm.design import INTERCEPT, Design, Predictor
+from bayes_dgtm.design.layout import INTERCEPT, Design, Predictor
 from bayes_dgtm.families import REAL
 from bayes_dgtm.inference.baseline import Baseline
 from bayes_dgtm.inference.problem import Centring, flat_prior, on_link_scale
-from bayes_dgtm.kernels.structures import Array, PriorArrays
+from bayes_dgtm.kernels.structures import PriorArrays
 from bayes_dgtm.priors.prior import Prior
+from bayes_dgtm.utils import Array
 
 # Prior standard deviations of the effect of one standard deviation of a term. The mean's are in
 # standard deviations of g(y), the others in units of log φ.

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from bayes_dgtm.arguments import number
 from bayes_dgtm.errors import ModelError
+from bayes_dgtm.utils.arguments import number
 
 
 @dataclass(frozen=True, init=False)

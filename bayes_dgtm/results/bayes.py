@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.arguments import Seed, choice, probability
 from bayes_dgtm.checks.methods import PosteriorCheckMethods
-from bayes_dgtm.draws import from_dataset
+from bayes_dgtm.design.labels import from_dataset
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.convergence import Convergence
-from bayes_dgtm.results import posterior_summary
+from bayes_dgtm.reporting import posterior_summary
+from bayes_dgtm.reporting.ml_summary import side_by_side
+from bayes_dgtm.reporting.summary import Summary
 from bayes_dgtm.results.fit import Fit
 from bayes_dgtm.results.ml import MLFit
-from bayes_dgtm.results.ml_summary import side_by_side
-from bayes_dgtm.results.summary import Summary
+from bayes_dgtm.utils.arguments import Seed, choice, probability
 
 if TYPE_CHECKING:
     import xarray as xr

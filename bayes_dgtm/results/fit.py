@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.arguments import choice
 from bayes_dgtm.checks.methods import CheckMethods
+from bayes_dgtm.design.likelihood import Parameters
+from bayes_dgtm.design.specification import SUBMODELS
+from bayes_dgtm.design.splits import with_ties
 from bayes_dgtm.forecasting.methods import ForecastMethods
-from bayes_dgtm.likelihood import Parameters
-from bayes_dgtm.plots.methods import PlotMethods
-from bayes_dgtm.results.summary import Summary
-from bayes_dgtm.specification import SUBMODELS
-from bayes_dgtm.splits import with_ties
-from bayes_dgtm.storage.methods import StorageMethods
+from bayes_dgtm.io.storage.methods import StorageMethods
+from bayes_dgtm.reporting.methods import PlotMethods
+from bayes_dgtm.reporting.summary import Summary
+from bayes_dgtm.utils.arguments import choice
 
 if TYPE_CHECKING:
     from bayes_dgtm.model import DGTM

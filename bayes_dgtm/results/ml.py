@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_dgtm.arguments import probability
-from bayes_dgtm.draws import threshold_labels
+from bayes_dgtm.design.labels import threshold_labels
+from bayes_dgtm.design.likelihood import Parameters, row_regimes
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.information import aliased, inverse, predictors_at, score_and_information
 from bayes_dgtm.inference.ml import Maximum
 from bayes_dgtm.inference.problem import Centring
-from bayes_dgtm.likelihood import Parameters, row_regimes
-from bayes_dgtm.results import ml_summary
+from bayes_dgtm.reporting import ml_summary
+from bayes_dgtm.reporting.summary import Summary
 from bayes_dgtm.results.fit import Fit
-from bayes_dgtm.results.summary import Summary
+from bayes_dgtm.utils.arguments import probability
 
 if TYPE_CHECKING:
     from bayes_dgtm.model import DGTM

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import bayes_dgtm as dg
+from bayes_dgtm.data.table import as_table
 from bayes_dgtm.formulas import Source
-from bayes_dgtm.table import as_table
 
 
 def test_linear_skeleton_reaches_its_fixed_point(series):

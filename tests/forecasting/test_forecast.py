@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import bayes_dgtm as dg
-from bayes_dgtm.likelihood import linear_predictors
+from bayes_dgtm.design.likelihood import linear_predictors
 
 
 def test_one_step_by_hand_without_intercept_and_with_scattered_lags(series):

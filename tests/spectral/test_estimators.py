@@ -12,7 +12,7 @@ from scipy import integrate, signal, special, stats
 from statsmodels.regression.linear_model import yule_walker
 
 from bayes_dgtm import spectral
-from bayes_dgtm.datasets import load_data
+from bayes_dgtm.io.datasets import load_data
 from bayes_dgtm.spectral.windows import SQUARED_SINC, WINDOWS
 
 LYNX = np.log10(load_data("lynx")["lynx"])

@@ -6,8 +6,8 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
 from bayes_dgtm import spectral
-from bayes_dgtm.datasets import load_data
 from bayes_dgtm.errors import DataError
+from bayes_dgtm.io.datasets import load_data
 
 LYNX = np.log10(load_data("lynx")["lynx"])
 

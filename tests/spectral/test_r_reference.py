@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bayes_dgtm import spectral
-from bayes_dgtm.datasets import load_data
+from bayes_dgtm.io.datasets import load_data
 
 SMOOTHERS = {
     "raw": ("daniell", 0),
@@ -20,7 +20,7 @@ SMOOTHERS = {
 @pytest.fixture(params=["lynx", "sunspots"])
 def case(request):
     name = request.param
-    expected = json.loads((Path(__file__).parents[1] / f"data/spectrum_{name}.json").read_text())
+    expected = json.loads((Path(__file__).parents[1] / f"files/spectrum_{name}.json").read_text())
     series = load_data(name)[name]
     return (np.log10(series) if expected["transform"] == "log10" else series), expected
 

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import signal, stats
 
 from bayes_dgtm import spectral
-from bayes_dgtm.datasets import load_data
 from bayes_dgtm.errors import DataError
+from bayes_dgtm.io.datasets import load_data
 
 OZONE = load_data("airquality")["ozone"]
 

@@ -1,1 +1,0 @@
-"""Tests and model selection that rest on maximum likelihood."""

@@ -1,0 +1,1 @@
+"""Tables on one regular time axis."""

@@ -1,0 +1,1 @@
+"""A model as arrays: its rows, predictors, splits and parameters."""

@@ -1,0 +1,224 @@
+"""The formulas evaluated on the table, and the common sample of rows that they leave."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_dgtm.data.table import Table
+from bayes_dgtm.design.specification import MAX_DELAYS, Specification
+from bayes_dgtm.errors import DataError, ModelError
+from bayes_dgtm.families import COUNTS, Family, as_family
+from bayes_dgtm.formulas import Expression, Terms
+from bayes_dgtm.formulas.algebra import longest_written_lag
+from bayes_dgtm.utils import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Everything that was read from the table.
+
+    Attributes
+    ----------
+    table : Table
+    response, threshold, trials : Expression
+        The last two may be None.
+    mean, dispersion : tuple of Terms
+        One for each regime; ``dispersion`` is empty for a family without one.
+    delays : tuple of int
+    rows : numpy.ndarray
+        Positions on the table's time axis of the rows that are used.
+    unused : dict
+        How many rows of the data are not used, by reason.
+    """
+
+    table: Table
+    response: Expression
+    mean: tuple[Terms, ...]
+    dispersion: tuple[Terms, ...]
+    threshold: Expression | None
+    trials: Expression | None
+    delays: tuple[int, ...]
+    rows: Array
+    unused: dict[str, int]
+
+    @property
+    def time(self) -> pd.Index:
+        """The times of the rows that are used."""
+        return self.table.time[self.rows]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the model reads, the response's first."""
+        parts: list[Any] = [self.response, *self.mean, *self.dispersion]
+        parts += [self.threshold, self.trials]
+        return list(dict.fromkeys(name for part in parts if part is not None for name in part.lags))
+
+    def missing_values(self) -> dict[str, int]:
+        """Count the missing values of each column that the model reads and that has any."""
+        present = self.table.present
+        counts = {
+            name: int(pd.isna(self.table.values(name)[present]).sum()) for name in self.columns
+        }
+        return {name: count for name, count in counts.items() if count}
+
+    def describe(self) -> str:
+        """Say how many rows were used, and why the others were not."""
+        text = f"{len(self.rows):,} of {int(self.table.present.sum()):,} used"
+        reasons = [f"{count:,} {reason}" for reason, count in self.unused.items() if count]
+        gaps = int((~self.table.present).sum())
+        reasons += [f"{gaps:,} absent from the time axis, which no lag crosses"] if gaps > 0 else []
+        if gaps and self._skips_weekends():
+            reasons.append("row_order=True would pass over weekends and holidays")
+        return f"{text} ({'; '.join(reasons)})" if reasons else text
+
+    def _skips_weekends(self) -> bool:
+        if not isinstance(self.table.time, pd.DatetimeIndex):
+            return False
+        days = self.table.time.day_of_week
+        return days[self.table.present].max() < 5 <= days.max()
+
+
+def longest_lag(parts: list[Any]) -> int:
+    """Return how far back any of these expressions or terms reads."""
+    return max((max(lags) for part in parts for lags in part.lags.values()), default=0)
+
+
+def read_sample(spec: Specification, table: Table, subset: Any = None) -> Sample:
+    """Evaluate the formulas, and find the rows on which all are present at every delay."""
+    response = Expression(spec.response, table)
+    if not response.lags:
+        raise ModelError(f"The response {response.name} must read a column of the data.")
+    trials = Expression(spec.trials, table) if isinstance(spec.trials, str) else None
+    _check_support(spec, table, response, trials)
+    mean = _terms(spec.sides("mean"), table, allow_eta=False)
+    has_dispersion = spec.family.has_dispersion
+    dispersion = _terms(spec.sides("dispersion"), table, allow_eta=True) if has_dispersion else ()
+    terms = list(dict.fromkeys(mean + dispersion))
+    inputs: list[Any] = terms + ([trials] if trials is not None else [])
+    if any(0 in part.lags.get(response.column, ()) for part in inputs):
+        raise ModelError(
+            f"The response {response.column!r} is among its own terms at lag 0. "
+            f"Use an earlier value, such as lag({response.name}, 1)."
+        )
+    threshold, delays = _threshold(spec, table, response)
+
+    complete = np.ones(len(table), bool)
+    for part in terms:
+        complete &= ~np.isnan(part.matrix).any(axis=1)
+        complete &= part.offset is None or ~np.isnan(part.offset)
+    complete &= trials is None or ~np.isnan(trials.values)
+    start_up = longest_lag([response, *inputs])
+    if threshold is not None:
+        start_up = max(start_up, longest_lag([threshold]) + max(delays))
+        known = ~np.isnan(threshold.values)
+        for delay in delays:
+            complete[delay:] &= known[: max(len(table) - delay, 0)]
+    used, unused = table.present.copy(), {}
+    for reason, keep in {
+        "at the start, before the lags exist": np.arange(len(table)) >= start_up,
+        "with a missing response": ~np.isnan(response.values),
+        "with a missing term or threshold variable": complete,
+        "outside `subset`": _chosen(table, subset),
+    }.items():
+        unused[reason] = int((used & ~keep).sum())
+        used &= keep
+    rows = np.flatnonzero(used)
+    return Sample(table, response, mean, dispersion, threshold, trials, delays, rows, unused)
+
+
+def _terms(sides: list[str], table: Table, allow_eta: bool) -> tuple[Terms, ...]:
+    distinct = {side: Terms(side, table, allow_eta=allow_eta) for side in dict.fromkeys(sides)}
+    return tuple(distinct[side] for side in sides)
+
+
+def _threshold(
+    spec: Specification, table: Table, response: Expression
+) -> tuple[Expression | None, tuple[int, ...]]:
+    if spec.regimes == 1 and spec.delay is None and spec.threshold is None:
+        return None, ()
+    threshold = response if spec.threshold is None else Expression(spec.threshold, table)
+    own_lags = threshold.lags.get(str(response.column), ())
+    delays = spec.delay or _default_delays(spec, threshold, first=1 if own_lags else 0)
+    if 0 in delays and 0 in own_lags:
+        raise ModelError(
+            f"At delay 0 the threshold variable {threshold.name} holds the response itself. "
+            "Use delays from 1 up, or another `threshold`."
+        )
+    return threshold, delays
+
+
+def _default_delays(spec: Specification, threshold: Expression, first: int) -> tuple[int, ...]:
+    steps = np.diff(threshold.values[~np.isnan(threshold.values)])
+    # Where τ only rises or only falls, as time does, every delay gives the same splits.
+    if (steps > 0).all() or (steps < 0).all():
+        return (first,)
+    longest = max(map(longest_written_lag, {*spec.sides("mean"), *spec.sides("dispersion")}))
+    delays = tuple(range(first, max(longest, first) + 1))
+    if len(delays) > MAX_DELAYS:
+        raise ModelError(
+            f"By default the delay runs to the longest lag, {longest}, but the limit is "
+            f"{MAX_DELAYS} delays. List the plausible ones in `delay`."
+        )
+    return delays
+
+
+def _chosen(table: Table, subset: Any) -> Array:
+    if subset is None:
+        return np.ones(len(table), bool)
+    if np.asarray(subset).dtype == bool:
+        raise DataError("`subset` lists times, and is not a mask. Pass data.index[mask].")
+    try:
+        positions = table.time.get_indexer(pd.Index(subset, dtype=table.time.dtype))
+    except (TypeError, ValueError) as error:
+        raise DataError(f"`subset` must list times of the data: {error}") from None
+    if (positions < 0).any():
+        raise DataError(
+            f"`subset` holds {list(subset)[positions.argmin()]}, which is not a time of the data."
+        )
+    return np.isin(np.arange(len(table)), positions)
+
+
+def _check_support(
+    spec: Specification, table: Table, response: Expression, trials: Expression | None
+) -> None:
+    def refuse(bad: Array, expression: Expression, rule: str, advice: str = "") -> None:
+        if bad.any():
+            row = int(bad.argmax())
+            others = f" ({bad.sum():,} rows in all)" if bad.sum() > 1 else ""
+            raise DataError(
+                f"{expression.name} is {expression.values[row]:.10g} at {table.label(row)}{others}, "
+                f"but {rule}.{advice}"
+            )
+
+    family, y = spec.family, response.values
+    present = ~np.isnan(y)
+    outside = present & ~family.support.contains(y)
+    if outside.any():
+        rule = f"a {family} response must be {family.support.description}"
+        refuse(
+            outside, response, rule, f" Families that allow this: {_allowing(y[outside], family)}."
+        )
+    if trials is not None:
+        bad = ~np.isnan(trials.values) & ~COUNTS.contains(trials.values)
+        refuse(bad, trials, f"trials must be {COUNTS.description}")
+    if spec.trials is not None:
+        limit = spec.trials if trials is None else trials.values
+        refuse(y > limit, response, "successes cannot exceed `trials`")
+
+
+def _allowing(values: Array, family: Family) -> str:
+    names = {"Tweedie(power)": "Tweedie(1.5)", "StudentT(df)": "StudentT(4)"}
+    offered = (
+        "gamma",
+        "lognormal",
+        "Tweedie(power)",
+        "poisson",
+        "negative_binomial",
+        "gaussian",
+        "StudentT(df)",
+    )
+    return ", ".join(
+        name for name in offered if as_family(names.get(name, name)).support.contains(values).all()
+    )

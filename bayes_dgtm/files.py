@@ -1,0 +1,126 @@
+"""Model files: the arguments of `DGTM` in TOML, with where the data are and how to fit."""
+
+import inspect
+import os
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayes_dgtm.errors import DataError, DGTMError, ModelError
+from bayes_dgtm.io.datasets import NAMES, load_data
+from bayes_dgtm.model import DGTM
+from bayes_dgtm.utils.arguments import choice
+
+METHODS: dict[str, Callable] = {"bayes": DGTM.fit, "ml": DGTM.fit_ml}
+MODEL_KEYS = tuple(inspect.signature(DGTM).parameters)
+CSV_KEYS = ("separator", "decimal", "date_format", "header_line", "encoding")
+
+
+def fit_defaults(method: str) -> dict[str, Any]:
+    """Return the options of a way of fitting, with their defaults."""
+    _, *parameters = inspect.signature(METHODS[method]).parameters.values()
+    return {parameter.name: parameter.default for parameter in parameters}
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """What a model file says.
+
+    Attributes
+    ----------
+    arguments : dict
+        For `DGTM`, with ``data`` as the name of a bundled series or the path of a CSV file.
+    csv, fit : dict
+        The file's tables of these names.
+    """
+
+    arguments: dict[str, Any]
+    csv: dict[str, Any] = field(default_factory=dict)
+    fit: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: str | os.PathLike) -> "ModelFile":
+        """Read a file and check its keys; `DGTM` checks their values."""
+        try:
+            content = tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
+        except OSError as error:
+            raise DataError(f"Cannot read {path}. {error.strerror}.") from None
+        except ValueError as error:
+            raise ModelError(f"{path} is not a TOML model file: {error}.") from None
+        _check_keys(content, f"A key of {path}", [*MODEL_KEYS, "csv", "fit"])
+        for key in ("formula", "data"):
+            if key not in content:
+                raise ModelError(f'{path} needs a line {key} = "...", above any [table].')
+        csv, fit = content.pop("csv", {}), content.pop("fit", {})
+        fit_keys = ["method", *(key for method in METHODS for key in fit_defaults(method))]
+        _check_keys(csv, f"A key of [csv] in {path}", CSV_KEYS)
+        _check_keys(fit, f"A key of [fit] in {path}", fit_keys)
+        choice(fit.get("method", "bayes"), f"`method` in {path}", METHODS)
+        if not all(isinstance(value, str) for key, value in csv.items() if key != "header_line"):
+            raise ModelError(f"In [csv] of {path}, all values but header_line must be in quotes.")
+        if not isinstance(content["data"], str):
+            raise ModelError(f"`data` in {path} must name a CSV file or one of {', '.join(NAMES)}.")
+        if content["data"] not in NAMES:
+            content["data"] = Path(path).parent / Path(content["data"]).expanduser()
+        return cls(content, csv, fit)
+
+    def overridden(self, given: Mapping[str, Any]) -> "ModelFile":
+        """Return this with some arguments and CSV options replaced."""
+        return replace(
+            self,
+            arguments=self.arguments | {key: given[key] for key in MODEL_KEYS if key in given},
+            csv=self.csv | {key: given[key] for key in CSV_KEYS if key in given},
+        )
+
+    def data(self) -> pd.DataFrame:
+        """Read the data."""
+        from bayes_dgtm.io.csv_input import read_csv
+
+        source = self.arguments["data"]
+        if source in NAMES:
+            return load_data(source)
+        timing = {
+            key: self.arguments[key] for key in ("time", "row_order") if key in self.arguments
+        }
+        return read_csv(source, **timing, **self.csv)
+
+    def model(self) -> DGTM:
+        """Read the data and build the model."""
+        return DGTM(**self.arguments | {"data": self.data()})
+
+
+def read_model(path: str | os.PathLike) -> DGTM:
+    """Build the model that a TOML file describes.
+
+    Parameters
+    ----------
+    path : str or path
+        The file's keys are the arguments of `DGTM`. ``data`` is the name of a bundled series, or
+        the path of a CSV file relative to this one. The table ``[csv]`` holds options of
+        `read_csv`, and ``[fit]`` options for the ``bayes-dgtm fit`` command.
+
+    Returns
+    -------
+    DGTM
+
+    Raises
+    ------
+    ModelError
+        If a key is unknown; and whatever `DGTM` raises for the same arguments.
+    """
+    description = ModelFile.read(path)
+    try:
+        return description.model()
+    except DGTMError as error:
+        raise type(error)(f"{path}: {error}") from None
+
+
+def _check_keys(table: Any, name: str, known: Iterable[str]) -> None:
+    if not isinstance(table, dict):
+        raise ModelError(f"{name} must stand in a table with that heading, not {table!r}.")
+    for key in table:
+        choice(key, name, known)

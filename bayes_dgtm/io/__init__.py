@@ -1,0 +1,1 @@
+"""Files: tables, saved fits and the bundled series."""

@@ -1,0 +1,129 @@
+"""A model as NetCDF groups: its arguments, the data that it reads, and a check on its design."""
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_dgtm import families
+from bayes_dgtm.design.likelihood import row_terms
+from bayes_dgtm.errors import DataError, ModelError
+from bayes_dgtm.families import Family
+from bayes_dgtm.io.storage.tables import table_from_dataset, table_to_dataset
+from bayes_dgtm.priors.prior import Prior
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bayes_dgtm.model import DGTM
+
+DATA, DESIGN = "model_data", "model_design"
+# Far above what another processor or BLAS changes, and far below any change of meaning.
+_TOLERANCE = 1e-8
+_DENSITY_ROWS = 10
+
+
+def model_groups(model: "DGTM") -> dict[str, "xr.Dataset"]:
+    """Return the groups from which `rebuild_model` makes the model again."""
+    import xarray as xr
+
+    arguments = model.arguments | {"family": _family_record(model)}
+    arguments["subset"] = arguments["subset"] is not None
+    data = table_to_dataset(model.table.select(_columns_read(model)))
+    data["used"] = "row", np.isin(np.arange(len(model.table)), model.sample.rows)
+    data.attrs["arguments"] = json.dumps(_plain(arguments))
+    moments = _design_moments(model)
+    design = xr.Dataset(
+        {"moments": (("column", "moment"), np.array(list(moments.values())))},
+        {"column": list(moments), "moment": ["root mean square", "mean", "trend"]},
+    )
+    return {DATA: data, DESIGN: design}
+
+
+def rebuild_model(tree: "xr.DataTree", family: Family | None) -> "DGTM":
+    """Build the stored model through the constructor, which checks all that it is given."""
+    from bayes_dgtm.model import DGTM
+
+    data = tree[DATA].to_dataset()
+    table, arguments = table_from_dataset(data), json.loads(data.attrs["arguments"])
+    stored = arguments["family"]
+    if isinstance(stored, dict) and family is None:
+        raise ModelError(
+            f"It was fitted with a family of your own, {stored['name']!r}. A file holds no code, "
+            "so pass an instance: load(path, family=...)."
+        )
+    subset = table.time[data["used"].to_numpy()] if arguments["subset"] else None
+    model = DGTM(data=table, **arguments | {"family": family or stored, "subset": subset})
+    if not _same_family(_family_record(model), stored):
+        name = stored["name"] if isinstance(stored, dict) else stored
+        raise ModelError(f"`family` does not have the density of {name!r}, which was fitted.")
+    return model
+
+
+def check_design(tree: "xr.DataTree", model: "DGTM") -> None:
+    """Refuse a model whose rows or terms are not those that the stored estimates belong to."""
+    stored, rebuilt = tree[DESIGN]["moments"].to_pandas(), _design_moments(model)
+    differences = sorted(set(stored.index) ^ set(rebuilt)) or [
+        name
+        for name, moments in rebuilt.items()
+        if not np.allclose(moments, stored.loc[name], rtol=0, atol=_TOLERANCE * moments[0])
+    ]
+    if not np.array_equal(np.flatnonzero(tree[DATA]["used"]), model.sample.rows):
+        differences = ["the rows used"]
+    if differences:
+        raise DataError(
+            f"Its formulas and data no longer give the model that was fitted; see {differences[0]}. "
+            "It was altered, or needs the release that wrote it. Fit the model again."
+        )
+
+
+def _columns_read(model: "DGTM") -> list[str]:
+    read = model.sample.columns
+    return [name for name in model.table.columns if name in read]
+
+
+def _plain(value: Any) -> Any:
+    """Return arguments as a model file states them."""
+    if isinstance(value, Prior):
+        return value.to_dict()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _family_record(model: "DGTM") -> str | dict[str, Any]:
+    """Name one of our families; know any other by some values of its density."""
+    design = model.design
+    family = design.family
+    if type(family).__module__.startswith(families.__name__):
+        return str(family)
+    y, size = design.y[:_DENSITY_ROWS], design.size[:_DENSITY_ROWS]
+    eta, zeta = np.full(len(y), 0.3), np.full(len(y), -0.2)
+    densities = row_terms(family, family.links[family.default_link], y, size, eta, zeta)[0]
+    return {"name": family.name, "log_density": densities.tolist()}
+
+
+def _same_family(given: Any, stored: Any) -> bool:
+    if isinstance(given, dict) and isinstance(stored, dict):
+        return np.allclose(given["log_density"], stored["log_density"], _TOLERANCE, equal_nan=True)
+    return given == stored
+
+
+def _design_moments(model: "DGTM") -> dict[str, np.ndarray]:
+    """Return three averages of each column that the likelihood reads, by its description."""
+    design = model.design
+    columns = {"the response": design.y, "the trials or family constant": design.size}
+    for delay, tau in zip(design.splits.delays, design.splits.tau, strict=True):
+        columns[f"the threshold variable at delay {delay}"] = tau
+    for submodel, regime, predictor in design.predictors():
+        where = f"({submodel}, regime {regime + 1})"
+        for name, values in zip(predictor.names, predictor.matrix.T, strict=False):
+            columns[f"the term {name} {where}"] = values
+        if predictor.offset is not None:
+            columns[f"the offset {where}"] = predictor.offset
+    ramp = np.linspace(-1, 1, len(design.y))
+    return {
+        name: np.array([np.sqrt(np.mean(x**2)), np.mean(x), np.mean(x * ramp)])
+        for name, x in columns.items()
+    }

@@ -1,0 +1,70 @@
+"""Run `pymc.sample` with our step, and label what comes back."""
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from pymc.backends.ndarray import NDArray
+
+from bayes_dgtm.design.labels import RESPONSE, to_variables
+from bayes_dgtm.design.likelihood import Parameters
+from bayes_dgtm.errors import DGTMError
+from bayes_dgtm.inference.pool import ChainPool
+from bayes_dgtm.priors.joint import JointPrior
+from bayes_dgtm.pymc_backend.step import ThresholdStep
+
+
+def sample(
+    model: pm.Model, prior: JointPrior, pool: ChainPool, rng: np.random.Generator,
+    *, draws: int, tune: int, chains: int,
+) -> xr.DataTree:  # fmt: skip
+    """Return the draws of the pool's chains, with the delay and thresholds among them."""
+    design = prior.centring.design
+    step = ThresholdStep(runner=pool.next_chain, prior=prior, model=model)
+    try:
+        idata = pm.sample(
+            draws, tune=tune, chains=chains, cores=1, step=step, model=model, random_seed=0,
+            trace=None if any(model.rvs_to_transforms.values()) else _plain_trace(model), quiet=True,
+            compute_convergence_checks=False, blas_cores=None,
+        )  # fmt: skip
+    except ValueError as error:
+        if not step.owed or isinstance(error, DGTMError):
+            raise
+    # PyMC swallows Ctrl-C, and returns what it has or finds too little. Neither is a fit.
+    if step.owed:
+        raise KeyboardInterrupt
+    splits = np.concatenate(
+        [np.concatenate([block.splits for block in blocks])[tune:] for blocks in pool.taken]
+    )
+    posterior = idata["posterior"].to_dataset()
+    parameters = Parameters.at_splits(
+        design, np.zeros((len(splits), len(design.coefficients))), splits, rng
+    )
+    added = {
+        name: value
+        for name, value in to_variables(design, parameters, chains).items()
+        if name not in posterior
+    }
+    idata["posterior"] = posterior.assign(added).assign_coords(
+        {"cut": list(model.coords["cut"])} if "cut" in model.coords else {}
+    )
+    if design.family.support.discrete:
+        idata["observed_data"][RESPONSE] = idata["observed_data"][RESPONSE].astype(int)
+    return idata
+
+
+class _Trace(NDArray):
+    def __copy__(self) -> "_Trace":
+        # PyMC copies the trace for each chain, and a shallow copy would make them all one.
+        return _plain_trace(self.model)
+
+
+def _plain_trace(model: pm.Model) -> _Trace:
+    """Return a trace that stores points as they are, to spare compiling a function that copies them."""
+    variables = model.value_vars
+    return _Trace(
+        model=model,
+        vars=variables,
+        fn=lambda *values: values,
+        var_shapes={v.name: v.type.shape for v in variables},
+        var_dtypes={v.name: v.dtype for v in variables},
+    )

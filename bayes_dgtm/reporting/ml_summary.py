@@ -1,0 +1,163 @@
+"""The summary of a maximum-likelihood fit, and its table beside the posterior."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayes_dgtm.design.labels import threshold_labels
+from bayes_dgtm.inference.information import precision_left
+from bayes_dgtm.inference.ml import EXACT_WITHIN
+from bayes_dgtm.reporting import wording
+from bayes_dgtm.reporting.summary import Section, Summary
+
+if TYPE_CHECKING:
+    from bayes_dgtm.results.ml import MLFit
+
+_PIECES_SHOWN = 4
+_FEW_ROWS_RULE = 0.05
+_FLAG_NOTES = {
+    "not estimable": "Not estimable, being constant or collinear within the regime: {}.",
+    "boundary": (
+        "On a boundary, as when counts show no overdispersion or a mean reaches zero, so there is "
+        "no standard error, and an estimate that runs off has no meaningful size: {}."
+    ),
+}
+
+
+def summarise(fit: "MLFit", prob: float) -> Summary:
+    """Return the summary, laid out like the Bayesian one."""
+    model, sections, notes = fit.model, [], []
+    design, table = model.design, fit.coefficients(prob)
+    counted = (
+        ", with one for the delay and each threshold unless fixed" if design.splits.cuts else ""
+    )
+    facts = model.facts() | {
+        "Fit": f"log likelihood {fit.log_likelihood:.3f}; AIC {fit.aic:.2f}; BIC {fit.bic:.2f} "
+        f"({fit.parameter_count} parameters{counted})"
+    }
+    if fit.delay is not None:
+        thresholds, names = (
+            fit.parameters.all_thresholds(design)[0],
+            wording.threshold_names(design),
+        )
+        lines = [
+            f"The {name} is {wording.threshold_text(design, value)}, "
+            + (
+                f"within {_set_text(fit, pieces)}"
+                if model.specification.thresholds is None
+                else "as given"
+            )
+            for name, value, pieces in zip(
+                names, thresholds, _sets_at_delay(fit, prob), strict=True
+            )
+        ]
+        by_delay = None
+        if design.splits.cuts == 1:
+            profile = fit.profile
+            by_delay = profile.loc[profile.groupby("delay")["log_likelihood"].idxmax()].set_index(
+                "delay"
+            )
+            by_delay["threshold"] = [
+                wording.threshold_text(design, value) for value in by_delay["threshold"]
+            ]
+        sections += [
+            Section(
+                "Rule", wording.rule_lines(model.sample, design, fit.delay, thresholds.tolist())
+            ),
+            Section(f"Delay and threshold, with {100 * prob:g}% confidence sets", lines, by_delay),
+        ]
+        piled = wording.at_trim_limit(design, fit.maximum.split[None])[0]
+        notes += [wording.limit_note(design, names[j]) for j in np.flatnonzero(piled)]
+        notes += _search_notes(fit, prob)
+    for flag, note in _FLAG_NOTES.items():
+        if labels := [str(design.coefficients[k]) for k in np.flatnonzero(table["flag"] == flag)]:
+            notes.append(note.format(", ".join(labels)))
+    if precision_left(design, fit.maximum.coefficients, fit.maximum.split) < _FEW_ROWS_RULE:
+        notes.append(
+            "Through eta, a few rows get a tiny dispersion and rule the fit, so the estimates and "
+            "their standard errors are not to be trusted. Leave out eta, raise `trim`, or use fit()."
+        )
+    notes += wording.dropped_delays(model.specification, model.sample, design)
+    table = table if (table["flag"] != "").any() else table.drop(columns="flag")
+    sections.append(Section(f"Coefficients, with {100 * prob:g}% intervals", table=table))
+    return Summary("Maximum-likelihood fit", facts, sections, notes)
+
+
+def _sets_at_delay(fit: "MLFit", prob: float) -> list[pd.DataFrame]:
+    pieces = fit.threshold_set(prob)
+    pieces = pieces[pieces["delay"] == fit.delay]
+    labels = threshold_labels(fit.model.design)
+    return [pieces[pieces["cut"] == label] for label in labels] if len(labels) > 1 else [pieces]
+
+
+def _set_text(fit: "MLFit", pieces: pd.DataFrame) -> str:
+    def interval(low: float, high: float) -> str:
+        return f"[{wording.threshold_text(fit.model.design, low)}, {wording.threshold_text(fit.model.design, high)})"
+
+    if len(pieces) > _PIECES_SHOWN:
+        return f"{len(pieces)} pieces of {interval(pieces['lower'].min(), pieces['upper'].max())}"
+    return " or ".join(map(interval, pieces["lower"], pieces["upper"]))
+
+
+def _search_notes(fit: "MLFit", prob: float) -> list[str]:
+    found, notes = fit.maximum, []
+    if others := sorted(set(fit.threshold_set(prob)["delay"]) - {fit.delay}):
+        notes.append(
+            f"The confidence set also has thresholds at delay {', '.join(map(str, others))}."
+        )
+    if fit.excluded:
+        notes.append(
+            f"{fit.excluded:,} candidates were excluded: their likelihood is unbounded, or their fit failed."
+        )
+    if rough := int((~found.exact & (found.profile > fit.log_likelihood - EXACT_WITHIN)).sum()):
+        notes.append(
+            f"The profile is nearly flat, so {rough:,} candidates near the maximum are predicted, "
+            "not fitted. The maximum itself is exact; fit_ml(exact=True) fits them all."
+        )
+    if not found.complete:
+        notes.append(
+            "No single threshold can be moved to raise the likelihood, but the joint search stopped "
+            "before ruling out every other combination. fit_ml(exact=True) finishes it."
+        )
+    return notes
+
+
+def side_by_side(
+    posterior: pd.DataFrame, modes: pd.DataFrame | None, ml: "MLFit", prob: float
+) -> pd.DataFrame:
+    """Join the posterior's tables of coefficients and of modes with the baseline's estimates."""
+    design, classical = ml.model.design, ml.coefficients(prob)
+    rows = np.hstack(
+        [
+            posterior[["mean", "sd", "lower", "upper"]],
+            classical[["estimate", "se", "lower", "upper"]],
+        ]
+    ).tolist()
+    labels = list(posterior.index)
+    if modes is not None:
+        leading, unknown = modes[modes["mode"] == 1], [np.nan] * 3
+        labels += [("rule", "", name) for name in ("delay", *wording.threshold_names(design))]
+        rows.append([leading["delay"].iloc[0], *unknown, ml.delay, *unknown])
+        estimates = ml.parameters.all_thresholds(design)[0]
+        for mode, estimate, pieces in zip(
+            leading.itertuples(), estimates, _sets_at_delay(ml, prob), strict=True
+        ):
+            rows.append(
+                [
+                    mode.median,
+                    np.nan,
+                    mode.lower,
+                    mode.upper,
+                    estimate,
+                    np.nan,
+                    pieces["lower"].min(),
+                    pieces["upper"].max(),
+                ]
+            )
+    columns = pd.MultiIndex.from_product(
+        [["posterior", "ml"], ["estimate", "sd", "lower", "upper"]]
+    )
+    return pd.DataFrame(
+        rows, pd.MultiIndex.from_tuples(labels, names=posterior.index.names), columns
+    )

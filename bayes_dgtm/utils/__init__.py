@@ -1,0 +1,5 @@
+"""Small tools that know nothing of models."""
+
+import numpy as np
+
+type Array = np.ndarray

@@ -1,0 +1,121 @@
+"""Numba plumbing: compiler settings, the disk cache and calls through function addresses."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, event
+from numba.extending import intrinsic, register_jitable
+
+_ROOT = Path(__file__).parents[1]
+_SOURCES = [
+    Path(__file__),
+    *sorted(_ROOT.glob("kernels/*.py")),
+    *sorted(_ROOT.glob("families/*.py")),
+]
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
+
+# Infinities and NaN carry meaning here, so most of fastmath is unsafe.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+
+
+class _CompileNotice(event.Listener):
+    """Explains the wait, once, when a kernel is not in the disk cache."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.said and _DIGEST in getattr(started.data["dispatcher"], "__qualname__", ""):
+            self.said = True
+            print("bayes_dgtm is compiling its kernels; later runs reuse them.", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+def stamped(function: Any, tag: str = "") -> Any:
+    """Tie a function's cache files to all compiled sources; numba checks only its own file."""
+    function.__qualname__ += f"_{tag}{_DIGEST}"
+    return function
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls; it is cached on disk and releases the GIL."""
+    return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)(stamped(function))
+
+
+def interruptible(compiled: Callable[..., Any]) -> Any:
+    """Let Ctrl-C through a kernel that returns a tuple, which numba turns into a SystemError."""
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return compiled(*arguments)
+        except SystemError as error:
+            cause: BaseException = error
+            while cause.__cause__ is not None:
+                cause = cause.__cause__
+            raise cause from None
+
+    return call
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call. It cannot allocate, so counts no references."""
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(
+        function
+    )
+
+
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """Let compiled loops inline a scalar function, so that they vectorise."""
+    return register_jitable(forceinline=True, **OPTIONS)(function)
+
+
+@intrinsic
+def call_address(context: Any, address: Any, arguments: Any) -> Any:
+    """Call a C function with integers and arrays, which are passed as pointers.
+
+    Families and priors reach the kernels this way, so the kernels compile once for all of them.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        passed = [
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(arguments, cgutils.unpack_tuple(builder, values[1]), strict=True)
+        ]
+        function = ir.FunctionType(ir.VoidType(), [value.type for value in passed])
+        builder.call(builder.inttoptr(values[0], function.as_pointer()), passed)
+        return context.get_dummy_value()
+
+    return types.void(address, arguments), generate
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(context: Any, length: Any) -> Any:
+    """Return room for a fixed number of floats, which the compiler knows to overlap nothing."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once(builder, ir.DoubleType(), length.literal_value)
+
+    return types.CPointer(types.float64)(length), generate
+
+
+@intrinsic
+def reinterpret(context: Any, value: Any) -> Any:
+    """Read a float's bits as an integer, or the reverse."""
+    target = types.int64 if isinstance(value, types.Float) else types.float64
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(target))
+
+    return target(value), generate
