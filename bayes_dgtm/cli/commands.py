@@ -91,13 +91,7 @@ def spectrum(flags: Flags) -> None:
     if "column" not in flags and len(table.columns) != 1:
         raise DataError(f"Choose one of {', '.join(table.columns)} with --column.")
     chosen = Expression(flags.get("column") or table.columns[0], table)
-    values = pd.Series(chosen.values, name=chosen.name)
-    if values.hasnans and flags.get("gaps", "raise") == "raise":
-        raise DataError(
-            f"{chosen.name} lacks {values.isna().sum():,} of its {len(values):,} steps, the first at "
-            f"{table.label(values.isna().argmax())}. Use --gaps modulate to estimate from the "
-            "observed pairs, or --row-order if skipped times, such as weekends, do not count."
-        )
+    values = pd.Series(chosen.values, None if table.row_order else table.time, name=chosen.name)
     function, options = _ESTIMATORS[flags["estimator"]]
     settings = _pick(flags, [*options, "detrend", "taper", "gaps"])
     settings |= {"level": flags["prob"]} if "prob" in flags else {}

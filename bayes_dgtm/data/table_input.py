@@ -205,6 +205,8 @@ def as_times(values: pd.Index | pd.Series) -> pd.Index:
         return times.as_unit("us")  # nanoseconds end in 2262, which long forecasts pass
     if isinstance(times, pd.DatetimeIndex | pd.PeriodIndex) or times.dtype == np.int64:
         return times
+    if isinstance(times, pd.TimedeltaIndex):
+        return as_times(times.total_seconds())
     if isinstance(times, pd.CategoricalIndex):
         return as_times(times.astype(times.categories.dtype))
     kind = infer_dtype(times)

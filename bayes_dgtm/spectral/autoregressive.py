@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.spectral.arguments import whole_number
 from bayes_dgtm.spectral.covariance import Autocovariances, power
 from bayes_dgtm.spectral.frequencies import Frequencies
 from bayes_dgtm.spectral.lag_windows import customary_max_lag
 from bayes_dgtm.spectral.results import equivalent_df, labelled, spectrum_dataset
 from bayes_dgtm.spectral.series import Detrend, Gaps, prepare
 from bayes_dgtm.spectral.windows import GIVEN
+from bayes_dgtm.utils.arguments import whole
 
 
 def ar_spectrum(
@@ -63,11 +63,11 @@ def ar_spectrum(
     if order is not None:
         if max_order is not None:
             raise DataError("max_order limits the search for an order. Pass it or order, not both.")
-        order = whole_number("order", order, 0, highest)
+        order = whole(order, "order", 0, highest, DataError)
         covariances, rule = Autocovariances(series, order), GIVEN
     else:
         max_order = customary_max_lag(series) if max_order is None else max_order
-        covariances = Autocovariances(series, whole_number("max_order", max_order, 0, highest))
+        covariances = Autocovariances(series, whole(max_order, "max_order", 0, highest, DataError))
         order, rule = _order_by_aic(covariances), "AIC"
     covariances.require_pairs(min(max(order, 1), covariances.values.shape[-1] - 1))
     coefficients, variance = _yule_walker(covariances.values, order)

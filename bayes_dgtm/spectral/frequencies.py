@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.spectral.arguments import as_floats
+from bayes_dgtm.spectral.series import as_floats
 
 _CHUNK_SIZE = 2**20
 

@@ -9,7 +9,6 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.spectral.arguments import check_choice, real_number, whole_number
 from bayes_dgtm.spectral.covariance import Autocovariances
 from bayes_dgtm.spectral.frequencies import Frequencies
 from bayes_dgtm.spectral.results import equivalent_df, labelled, spectrum_dataset
@@ -23,6 +22,7 @@ from bayes_dgtm.spectral.windows import (
     flat_top_width,
     pilot_lags,
 )
+from bayes_dgtm.utils.arguments import choice, positive, whole
 
 
 def customary_max_lag(series: PreparedSeries) -> int:
@@ -59,7 +59,7 @@ def autocovariance(
     """
     series = prepare(x, dim, detrend, taper, gaps)
     max_lag = customary_max_lag(series) if max_lag is None else max_lag
-    max_lag = whole_number("max_lag", max_lag, 0, series.length - 1)
+    max_lag = whole(max_lag, "max_lag", 0, series.length - 1, DataError)
     covariances = Autocovariances(series, max_lag)
     values = np.where(covariances.unobserved, np.nan, covariances.values)
     variables: dict[str, Any] = {
@@ -159,7 +159,7 @@ def _estimate(
     level: float,
     default_rule: str,
 ) -> xr.Dataset:
-    check_choice("window", window, WINDOWS)
+    choice(window, "window", WINDOWS)
     frequencies = Frequencies(series.length, omega)
     last = series.length - 1
     attrs: dict[str, Any] = {"estimator": "lag_window", "window": window, "bandwidth_rule": GIVEN}
@@ -168,7 +168,7 @@ def _estimate(
     if nu is not None:
         if window != "daniell" or max_lag is not None:
             raise DataError("nu needs window='daniell', and replaces max_lag. Pass only one.")
-        attrs["nu"] = real_number("nu", nu, 0, np.pi, "(]")
+        attrs["nu"] = positive(nu, "nu", np.pi, DataError)
         width = np.pi / nu
     else:
         if max_lag is None:
@@ -176,7 +176,7 @@ def _estimate(
             choose = flat_top_width if default_rule == FLAT_TOP_RULE else ar1_width
             max_lag = int(np.clip(round(choose(WINDOWS[window], covariances)) - 1, 1, last))
             attrs["bandwidth_rule"] = default_rule
-        attrs["max_lag"] = whole_number("max_lag", max_lag, 0, last)
+        attrs["max_lag"] = whole(max_lag, "max_lag", 0, last, DataError)
         width = attrs["max_lag"] + 1
 
     reach = last if window == "daniell" else attrs["max_lag"]

@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 from scipy import fft, ndimage
 
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.spectral.arguments import as_floats, check_choice, whole_number
 from bayes_dgtm.spectral.covariance import Autocovariances, power, relative_variances
 from bayes_dgtm.spectral.frequencies import Frequencies, around_the_circle
 from bayes_dgtm.spectral.results import equivalent_df, spectrum_dataset
-from bayes_dgtm.spectral.series import Detrend, Gaps, PreparedSeries, prepare
+from bayes_dgtm.spectral.series import Detrend, Gaps, PreparedSeries, as_floats, prepare
 from bayes_dgtm.spectral.windows import (
     FLAT_TOP_RULE,
     GIVEN,
@@ -22,6 +21,7 @@ from bayes_dgtm.spectral.windows import (
     flat_top_width,
     pilot_lags,
 )
+from bayes_dgtm.utils.arguments import choice, whole
 
 _KERNELS = ("triangular", "daniell", "modified_daniell")
 # Direct sums keep their precision in deep troughs; beyond this the FFT is faster.
@@ -113,11 +113,11 @@ def smoothed_periodogram(
     widest = (series.length - 1) // 2
     rule = GIVEN
     if isinstance(kernel, str):
-        check_choice("kernel", kernel, _KERNELS)
+        choice(kernel, "kernel", _KERNELS)
         if half_width is None:
             half_width = int(np.clip(round(_best_half_width(series, kernel)), 1, widest))
             rule = FLAT_TOP_RULE
-        weights = _named_weights(kernel, whole_number("half_width", half_width, 0, widest))
+        weights = _named_weights(kernel, whole(half_width, "half_width", 0, widest, DataError))
     elif half_width is None:
         weights, kernel = _own_weights(kernel, widest), "custom"
     else:

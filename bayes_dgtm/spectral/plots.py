@@ -11,10 +11,10 @@ import pandas as pd
 import xarray as xr
 
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.spectral.arguments import check_choice, tail_probability, whole_number
 from bayes_dgtm.spectral.regression import kernel_regression
 from bayes_dgtm.spectral.series import MIN_VALUES, on_grid
 from bayes_dgtm.spectral.white_noise import WhiteNoiseTest, check_spectrum, white_noise_band
+from bayes_dgtm.utils.arguments import choice, probability, whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,7 +63,7 @@ def plot_spectrum(
     matplotlib.axes.Axes
     """
     check_spectrum(spectrum)
-    check_choice("axis", axis, _AXIS_LABELS)
+    choice(axis, "axis", _AXIS_LABELS)
     spectrum = spectrum.isel(omega=np.isfinite(spectrum[axis].to_numpy())).sortby(axis)
     position = spectrum[axis].to_numpy()
     level = spectrum.attrs.get("level", 0.95)
@@ -73,7 +73,7 @@ def plot_spectrum(
         lower, middle, upper = (_rows(spectrum[name])[0] for name in ("lower", "density", "upper"))
         interval_label = f"{_percent(level)} interval"
     else:
-        tail = tail_probability(level)
+        tail = (1 - probability(level, "level")) / 2
         lower, middle, upper = np.quantile(densities, [tail, 0.5, 1 - tail], axis=0)
         label = f"median: {label}"
         interval_label = f"{_percent(level)} of {len(densities):,} series"
@@ -177,7 +177,7 @@ def lag_plot(
 
     panels = []
     for lag in lags if isinstance(lags, Iterable) else [lags]:
-        lag = whole_number("lags", lag, shortest, longest)
+        lag = whole(lag, "lags", shortest, longest, DataError)
         past = pd.Series(
             source.values[: length - lag], name=f"{source.name}[t{f'−{lag}' if lag else ''}]"
         )

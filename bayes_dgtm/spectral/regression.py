@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.spectral.arguments import as_floats, check_choice, name_of, real_number
-from bayes_dgtm.spectral.series import MIN_VALUES
+from bayes_dgtm.spectral.series import MIN_VALUES, as_floats, name_of
 from bayes_dgtm.spectral.windows import GIVEN
+from bayes_dgtm.utils.arguments import choice, positive
 
 _GRID_POINTS = 200
 _CHUNK_SIZE = 2**18
@@ -51,14 +51,14 @@ def kernel_regression(
         ``bandwidth_rule``. ``weight`` counts the rows nearby, a row at the point itself as 1;
         where it is small the estimate is an extrapolation.
     """
-    check_choice("method", method, ("linear", "constant"))
+    choice(method, "method", ("linear", "constant"))
     predictor, response = _complete_pairs(x, y)
     is_linear = method == "linear"
     if bandwidth is None:
         bandwidth = _cross_validated_bandwidth(predictor, response, is_linear)
         rule = "leave-one-out cross-validation"
     else:
-        bandwidth, rule = real_number("bandwidth", bandwidth, 0, np.inf), GIVEN
+        bandwidth, rule = positive(bandwidth, "bandwidth", error=DataError), GIVEN
     if at is None:
         at = np.linspace(predictor.min(), predictor.max(), _GRID_POINTS)
     points = as_floats(np.atleast_1d(at), "at")

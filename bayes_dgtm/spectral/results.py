@@ -7,9 +7,9 @@ import xarray as xr
 from scipy.special import chdtri
 
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.spectral.arguments import tail_probability
 from bayes_dgtm.spectral.frequencies import Frequencies
 from bayes_dgtm.spectral.series import PreparedSeries
+from bayes_dgtm.utils.arguments import probability
 
 _QUANTILE_NODES = 1024
 
@@ -27,7 +27,7 @@ def equivalent_df(
 
 def scaled_chi_square_limits(df: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the limits of the central interval of χ²(df) / df."""
-    tail = tail_probability(level)
+    tail = (1 - probability(level, "level")) / 2
     if df.size <= _QUANTILE_NODES:
         return chdtri(df, 1 - tail) / df, chdtri(df, tail) / df
     # Quantiles cost far more than the FFT. Interpolation keeps about six digits.

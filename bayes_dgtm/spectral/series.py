@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_dgtm.data.table import Table, as_table
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.spectral.arguments import as_floats, check_choice, name_of, real_number
-from bayes_dgtm.spectral.time_axis import grid_positions
+from bayes_dgtm.utils.arguments import choice, number
 
 type Detrend = Literal["mean", "linear"]
 type Gaps = Literal["raise", "modulate", "zero"]
@@ -28,17 +28,7 @@ class GriddedSeries:
     name: str
     extra_dims: tuple[Hashable, ...]
     extra_coords: dict[Hashable, Any]
-    labels: pd.Index | None
-    positions: np.ndarray | None
-
-    def describe_step(self, step: int) -> str:
-        """Say where a step of the grid lies, in the user's own labels."""
-        if self.labels is None or self.positions is None:
-            return f"at position {step}"
-        row = int(np.searchsorted(self.positions, step))
-        if self.positions[row] == step:
-            return f"at {self.labels[row]}"
-        return f"between {self.labels[row - 1]} and {self.labels[row]}"
+    table: Table | None
 
     def describe_first(self, flagged: np.ndarray) -> str:
         """Name the first of the series that are flagged."""
@@ -56,8 +46,8 @@ class GriddedSeries:
     def require_same_times(self, other: Self) -> None:
         """Raise unless the two grids coincide, as far as their labels tell."""
         same = self.values.shape[-1] == other.values.shape[-1]
-        if self.labels is not None and other.labels is not None:
-            same = same and self.labels[[0, -1]].equals(other.labels[[0, -1]])
+        if self.table is not None and other.table is not None:
+            same = same and self.table.time[[0, -1]].equals(other.table.time[[0, -1]])
         if not same:
             raise DataError(f"{self.name!r} and {other.name!r} span different times. Align them.")
 
@@ -99,6 +89,33 @@ def sum_of_squares(values: np.ndarray) -> np.ndarray:
     return np.einsum("...t,...t->...", values, values)
 
 
+def name_of(values: Any, default: str) -> str:
+    """Return the name of a Series or DataArray, if it has one."""
+    name = getattr(values, "name", None)
+    return default if name is None or name == "" else str(name)
+
+
+def as_floats(values: Any, name: str) -> np.ndarray:
+    """Return an array of floats in which NaN stands for every kind of missing value."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cmMSU":
+            raise TypeError(f"its type is {array.dtype}")
+        if array.dtype == object:
+            array = np.where(pd.isna(array), np.nan, array)
+        array = array.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name!r} must hold real numbers: {error}.") from error
+    if isinstance(values, np.ma.MaskedArray):
+        array = np.where(np.ma.getmaskarray(values), np.nan, array)
+    if array.ndim == 0 or array.size == 0:
+        raise DataError(f"{name!r} must be a series of values, but has shape {array.shape}.")
+    if np.isinf(array).any():
+        position = ", ".join(map(str, np.argwhere(np.isinf(array))[0]))
+        raise DataError(f"{name!r} is infinite at position {position}. Correct it or make it NaN.")
+    return array
+
+
 def on_grid(x: Any, dim: Hashable | None = None, default_name: str = "x") -> GriddedSeries:
     """Move time to the last axis, and put NaN where the labels skip a step."""
     if isinstance(x, pd.DataFrame) and x.shape[1] == 1:
@@ -124,21 +141,26 @@ def on_grid(x: Any, dim: Hashable | None = None, default_name: str = "x") -> Gri
     elif isinstance(x, pd.Series):
         labels = x.index
 
-    positions = None if labels is None else grid_positions(labels, name)
-    if positions is not None and positions[-1] >= len(positions):
-        spread = np.full((*values.shape[:-1], positions[-1] + 1), np.nan)
-        spread[..., positions] = values
-        values = spread
-    return GriddedSeries(values, name, dims, coords, labels, positions)
+    if labels is None:
+        return GriddedSeries(values, name, dims, coords, None)
+    try:
+        table = as_table(pd.DataFrame({"source": np.arange(len(labels))}, labels))
+    except DataError as error:
+        advice = str(error).replace("row_order=True", "the values without their index")
+        raise DataError(f"{name!r}: {advice}") from None
+    sources = table.values("source")
+    if not np.array_equal(sources, np.arange(len(labels))):
+        values = np.where(table.present, values[..., np.nan_to_num(sources).astype(int)], np.nan)
+    return GriddedSeries(values, name, dims, coords, table)
 
 
 def prepare(
     x: Any, dim: Hashable | None, detrend: Detrend, taper: float, gaps: Gaps
 ) -> PreparedSeries:
     """Check, detrend and taper the series."""
-    check_choice("detrend", detrend, ("mean", "linear"))
-    check_choice("gaps", gaps, ("raise", "modulate", "zero"))
-    taper = real_number("taper", taper, 0, 0.5, "[]")
+    choice(detrend, "detrend", ("mean", "linear"))
+    choice(gaps, "gaps", ("raise", "modulate", "zero"))
+    taper = number(taper, "taper", 0, 0.5)
     source = on_grid(x, dim)
     observed = _observed_steps(source, gaps)
     has_gaps = not observed.all()
@@ -181,10 +203,12 @@ def _observed_steps(source: GriddedSeries, gaps: Gaps) -> np.ndarray:
     rows = observed.reshape(-1, observed.shape[-1])
     complete = rows.all(axis=0)
     if gaps == "raise" and not complete.all():
+        first = int(complete.argmin())
+        where = f"position {first}" if source.table is None else source.table.label(first)
         raise DataError(
             f"{source.name!r} lacks {np.count_nonzero(~complete)} of its {complete.size} steps, "
-            f"the first {source.describe_step(int(complete.argmin()))}. Pass gaps='modulate' to "
-            "estimate from the observed pairs, or use a stretch without gaps."
+            f"the first at {where}. Pass gaps='modulate' (--gaps modulate) to estimate from the "
+            "observed pairs, or use a stretch without gaps."
         )
     return complete if (rows == complete).all() else observed
 

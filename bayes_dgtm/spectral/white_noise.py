@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.spectral.arguments import tail_probability, whole_number
 from bayes_dgtm.spectral.covariance import power
 from bayes_dgtm.spectral.frequencies import Frequencies
 from bayes_dgtm.spectral.results import scaled_chi_square_limits
 from bayes_dgtm.spectral.series import Gaps, prepare
+from bayes_dgtm.utils.arguments import probability, whole
 
 _CHUNK_SIZE = 2**20
 # Counts and other tied values give equal statistics that rounding would otherwise order.
@@ -84,8 +84,8 @@ def white_noise_test(
     -------
     WhiteNoiseTest
     """
-    size = 2 * tail_probability(level)
-    permutations = whole_number("permutations", permutations, int(np.ceil(1 / size - 1e-9)) - 1)
+    size = 1 - probability(level, "level")
+    permutations = whole(permutations, "permutations", int(np.ceil(1 / size - 1e-9)) - 1)
     series = prepare(x, dim, "mean", 0.0, gaps)
     series.source.require_single()
     frequencies = Frequencies(series.length)

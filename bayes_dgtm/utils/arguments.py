@@ -13,7 +13,9 @@ from bayes_dgtm.errors import ModelError
 type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 
-def whole(value: Any, name: str, least: int, most: float = math.inf) -> int:
+def whole(
+    value: Any, name: str, least: int, most: float = math.inf, error: type = ModelError
+) -> int:
     """Return a whole number within limits."""
     if (
         isinstance(value, bool)
@@ -21,7 +23,7 @@ def whole(value: Any, name: str, least: int, most: float = math.inf) -> int:
         or not least <= int(value) <= most
     ):
         limits = f"from {least} to {most:,}" if most < math.inf else f"of {least} or more"
-        raise ModelError(f"`{name}` must be a whole number {limits}, not {value!r}.")
+        raise error(f"`{name}` must be a whole number {limits}, not {value!r}.")
     return int(value)
 
 
@@ -31,6 +33,14 @@ def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf
         limits = f" from {low:g} to {high:g}" if high < math.inf else ""
         limits = f" of {low:g} or more" if low > -math.inf and not limits else limits
         raise ModelError(f"`{name}` must be a number{limits}, not {value!r}.")
+    return float(value)
+
+
+def positive(value: Any, name: str, most: float = math.inf, error: type = ModelError) -> float:
+    """Return a finite number above 0."""
+    if not (isinstance(value, Real) and 0 < float(value) <= most and math.isfinite(value)):
+        limit = f" and at most {most:g}" if most < math.inf else ""
+        raise error(f"`{name}` must be a number above 0{limit}, not {value!r}.")
     return float(value)
 
 

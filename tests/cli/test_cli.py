@@ -203,4 +203,5 @@ def test_a_closed_pipe_is_silent_and_maximum_likelihood_needs_no_pymc():
 
 def test_a_spectrum_with_gaps_names_the_column_and_the_flag(run):
     error = run("spectrum", "airquality", "--column", "ozone", status=1)
-    assert "ozone lacks 37 of its 153 steps, the first at 1973-05-05. Use --gaps" in error
+    assert "'ozone' lacks 37 of its 153 steps, the first at 1973-05-05." in error
+    assert "--gaps modulate" in error

@@ -40,10 +40,15 @@ TIMES = {
 
 @pytest.mark.parametrize("estimator", [*ESTIMATORS, spectral.white_noise_test])
 def test_gaps_are_refused_by_default(estimator):
-    with pytest.raises(DataError, match=r"'ozone' lacks 37 of its 153 steps.*at 1973-05-05"):
-        estimator(OZONE)
-    with pytest.raises(DataError, match=r"37 of its 153 steps.*between 1973-05-04.*1973-05-06"):
-        estimator(OZONE.dropna())
+    for x in (OZONE, OZONE.dropna()):
+        with pytest.raises(DataError, match=r"'ozone' lacks 37 of its 153 steps.*at 1973-05-05"):
+            estimator(x)
+
+
+def test_dated_values_are_put_in_order():
+    shuffled = OZONE.dropna().sample(frac=1, random_state=0)
+    expected = spectral.periodogram(OZONE, gaps="zero").density
+    assert_allclose(spectral.periodogram(shuffled, gaps="zero").density, expected)
 
 
 @pytest.mark.parametrize("kind", TIMES)
@@ -72,16 +77,18 @@ def test_weekends_are_gaps_unless_business_days_are_declared():
 @pytest.mark.parametrize(
     ("times", "message"),
     [
-        ([1, 2, 2, 3, 4], "must increase, but 2 follows 2"),
-        ([5, 4, 3, 2, 1], "must increase"),
-        ([0, 1, 2.5, 3.5, 4.5], "not evenly spaced: see 1.0 and 2.5"),
-        ([0, 1, 2, 3, 10**12], "not evenly spaced"),
-        ([0, 1, np.nan, 3, 4], "no time at position 2"),
+        ([1, 2, 2, 3, 4], "2 occurs more than once"),
+        (
+            [0, 1, 2.5, 3.5, 4.5],
+            "not evenly spaced: see the step from 1 to 2.5.*without their index",
+        ),
+        ([0, 1, 2, 3, 10**12], "the limit is 5,000,000"),
+        ([0, 1, np.nan, 3, 4], "missing at row 2"),
     ],
 )
 def test_unusable_times(times, message):
     with pytest.raises(DataError, match=message):
-        spectral.periodogram(pd.Series([1, 3, 2, 5, 4], times), gaps="zero")
+        spectral.periodogram(pd.Series([1, 3, 2, 5, 4], pd.Index(times, name="t")), gaps="zero")
 
 
 def test_autocovariances_come_from_the_observed_pairs():

@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 from bayes_dgtm import spectral
-from bayes_dgtm.errors import DataError
+from bayes_dgtm.errors import DataError, DGTMError
 
 X = np.random.default_rng(0).normal(size=50)
 FIXED = [
@@ -90,30 +90,31 @@ def test_unusable_series(x, message):
 @pytest.mark.parametrize(
     ("function", "options", "message"),
     [
-        (spectral.periodogram, {"taper": 0.6}, r"taper must be in \[0, 0.5\]"),
-        (spectral.periodogram, {"level": 95}, r"level must be in \(0, 1\)"),
-        (spectral.periodogram, {"gaps": "drop"}, "Choose from raise, modulate, zero"),
-        (spectral.periodogram, {"detrend": True}, "Choose from mean, linear"),
+        (spectral.periodogram, {"taper": 0.6}, "from 0 to 0.5"),
+        (spectral.periodogram, {"level": 95}, "between 0 and 1"),
+        (spectral.periodogram, {"gaps": "drop"}, "one of 'raise', 'modulate', 'zero'"),
+        (spectral.periodogram, {"detrend": True}, "one of 'mean', 'linear'"),
         (spectral.periodogram, {"dim": "time"}, "only to a DataArray"),
         (spectral.autocovariance, {"max_lag": 50}, "from 0 to 49"),
         (spectral.smoothed_periodogram, {"half_width": 25}, "from 0 to 24"),
         (spectral.smoothed_periodogram, {"half_width": 2.5}, "whole number"),
-        (spectral.smoothed_periodogram, {"kernel": "box"}, "Choose from triangular"),
+        (spectral.smoothed_periodogram, {"kernel": "box"}, "one of 'triangular'"),
         (spectral.smoothed_periodogram, {"kernel": [1, 1]}, "odd number"),
         (spectral.smoothed_periodogram, {"kernel": [1, 2, 3]}, "symmetric"),
         (spectral.smoothed_periodogram, {"kernel": [-1, 3, -1]}, "negative"),
         (spectral.smoothed_periodogram, {"kernel": [1, 2, 1], "half_width": 1}, "fix its width"),
         (spectral.lag_window, {"max_lag": -1}, "from 0 to 49"),
-        (spectral.lag_window, {"window": "daniell", "nu": 0}, "nu must be in"),
+        (spectral.lag_window, {"window": "daniell", "nu": 0}, "above 0"),
         (spectral.lag_window, {"nu": 0.1}, "needs window='daniell'"),
         (spectral.lag_window, {"omega": [4]}, "from 0 to π"),
         (spectral.ar_spectrum, {"order": 49}, "from 0 to 48"),
         (spectral.ar_spectrum, {"order": 2, "max_order": 5}, "not both"),
-        (spectral.white_noise_test, {"permutations": 18}, "at least 19"),
+        (spectral.white_noise_test, {"permutations": 18}, "19 or more"),
     ],
 )
 def test_unusable_arguments(function, options, message):
-    with pytest.raises(DataError, match=message):
+    bandwidth = options.keys() & {"max_lag", "half_width", "nu", "order"}
+    with pytest.raises(DataError if bandwidth else DGTMError, match=message):
         function(X, **options)
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from statsmodels.nonparametric.kernel_regression import KernelReg
 
-from bayes_dgtm.errors import DataError
+from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.spectral import kernel_regression
 
 METHODS = {"constant": "lc", "linear": "ll"}
@@ -98,11 +98,11 @@ def test_many_rows_need_no_square_matrix():
         (([1, 1, 1, 1], [1, 2, 3, 4]), "'x' is constant"),
         (([1, 2, 3, 4], [1, 2, 3]), "of one length"),
         (([1, 2, 3, np.nan], [1, 2, 3, 4]), "3 complete pairs"),
-        ((*sample(9), "linear", 0), "bandwidth must be in"),
-        ((*sample(9), "cubic"), "Choose from linear, constant"),
+        ((*sample(9), "linear", 0), "above 0"),
+        ((*sample(9), "cubic"), "one of 'linear', 'constant'"),
         ((pd.Series(range(5)), pd.Series(range(5), range(1, 6))), "different indexes"),
     ],
 )
 def test_unusable_input(arguments, message):
-    with pytest.raises(DataError, match=message):
+    with pytest.raises(ModelError if "one of" in message else DataError, match=message):
         kernel_regression(*arguments)
