@@ -22,9 +22,10 @@ from bayes_dgtm.errors import ConvergenceWarning
 from bayes_dgtm.families import Family
 from bayes_dgtm.forecasting.methods import SimulationMethods
 from bayes_dgtm.inference.baseline import Baseline, fit_baseline
-from bayes_dgtm.inference.chain import Block, Sampler
+from bayes_dgtm.inference.chain import Sampler
 from bayes_dgtm.inference.ml import EXACT_WITHIN, find_maximum
 from bayes_dgtm.inference.pool import ChainPool
+from bayes_dgtm.kernels.moves import Block
 from bayes_dgtm.priors.assignment import assign_priors
 from bayes_dgtm.priors.joint import JointPrior, joint_prior
 from bayes_dgtm.reporting.summary import Section, Summary

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,27 +13,20 @@ from bayes_dgtm.inference.baseline import Baseline
 from bayes_dgtm.inference.optimiser import Optimiser
 from bayes_dgtm.inference.problem import build_mirrors, build_problem
 from bayes_dgtm.inference.proposal import build_proposal
-from bayes_dgtm.kernels.moves import advance
+from bayes_dgtm.kernels.moves import Block, Moves, advance
 from bayes_dgtm.kernels.prior import unconstrain
-from bayes_dgtm.kernels.structures import Mirrors, Moves, PriorArrays, Problem, Proposal, Tracks
+from bayes_dgtm.kernels.state import Proposal, State, Target
+from bayes_dgtm.kernels.structures import Mirrors, PriorArrays, Problem, Tracks
 from bayes_dgtm.priors.joint import JointPrior
 from bayes_dgtm.utils import Array
 
 _BLOCK_WORK = 2_000_000  # rows × steps between returns to Python, for progress and Ctrl-C
-_REDRAW_EVERY = 16
+_SELDOM = 16  # sweeps between moves that are hardly needed
 # Rows. Short series have the least normal posteriors, and their moves cost less than PyMC's
 # handling of a draw.
 _SHORT = 300
-_MAX_STEPS, _MAX_JUMPS = 12, 6
+_MAX_STEPS, _MAX_JUMPS, _SLICES = 12, 6, 2
 _FAR_OUT = 4.5  # standard deviations; draws out here show a tail that the normal misses
-
-
-class Block(NamedTuple):
-    """Consecutive draws of a chain."""
-
-    free: Array  # (draw, coefficient) centred, and on the unconstrained scale
-    splits: Array
-    stats: Array  # by draw, as `advance` returns them
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,71 +58,77 @@ class Sampler:
 
     def run(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
         """Yield ``tune`` draws, during which the moves adapt, and then ``draws`` more."""
-        free, split = self._starting_point(rng)
-        awkward = self.effort > 1 or len(self.prior.addresses) > 0
+        target = Target.of(self.problem, self.prior, self.tracks)
+        bounded = np.isfinite([self.prior.lower, self.prior.upper]).any()
+        moves = Moves(steps=4, slices=_SLICES if bounded else 0)
+        state = self._starting_point(target, moves, rng)
+        far_from_normal = self.effort > 1 or len(self.prior.addresses) > 0
         rows = self.tracks.order.shape[1]
-        fewest = (3 if rows < _SHORT else 2 if rows < 2000 else 1) + awkward
+        fewest = (3 if rows < _SHORT else 2 if rows < 2000 else 1) + far_from_normal
         rejections = 0.03 if rows < 500 else 0.07
-        moves = Moves(1, 2 * (len(split) > 1), fewest + 1, 0.12 if awkward else 0.07, 0.0, 4, 2)
+        moves = moves._replace(
+            steps=fewest + 1,
+            jumps=2 if len(state.split) > 1 else 0,
+            fine_share=0.12 if far_from_normal else 0.07,
+            gibbs_every=4,
+        )
         far_out, reflection = 0, 0.0
         for count in (tune // 4, tune // 4, tune - 2 * (tune // 4)):
             blocks = []
-            for block in self._advance(rng, free, split, count, moves):
-                blocks.append(block.stats)
+            for block in self._advance(target, moves, state, rng, count):
+                blocks.append(block)
                 yield block
             if count >= 10:
-                stats = np.concatenate(blocks)
-                far_out += int((stats[:, 3] > _FAR_OUT).sum())
-                moves = _retuned(moves, stats[:, 1].mean(), stats[:, 2].mean(), fewest, rejections)
-                reflection = max(reflection, stats[:, 4].max())
-                moves = moves._replace(
-                    long_share=0.3 if awkward or far_out > 1 else 0.0,
-                    reflect_every=1 if awkward or reflection > 1e-3 else _REDRAW_EVERY,
+                seen = Block(*map(np.concatenate, zip(*blocks, strict=True)))
+                far_out += int((seen.largest_z > _FAR_OUT).sum())
+                reflection = max(reflection, seen.reflection_acceptance.max())
+                moves = _retuned(moves, seen, fewest, rejections)._replace(
+                    long_share=0.3 if far_from_normal or far_out > 1 else 0.0,
+                    reflect_every=1 if far_from_normal or reflection > 1e-3 else _SELDOM,
                 )
         sweeps = max(self.effort, 2 if rows < _SHORT else 1)
-        yield from self._advance(rng, free, split, draws, moves._replace(sweeps=sweeps))
+        yield from self._advance(target, moves._replace(sweeps=sweeps), state, rng, draws)
 
     def _advance(
-        self, rng: np.random.Generator, free: Array, split: Array, count: int, moves: Moves
+        self, target: Target, moves: Moves, state: State, rng: np.random.Generator, count: int
     ) -> Iterator[Block]:
-        work = (
-            self.tracks.order.shape[1]
-            * moves.sweeps
-            * (moves.steps + moves.jumps)
-            * (1 + 5 * moves.long_share)
-        )
-        length = _REDRAW_EVERY * max(1, int(_BLOCK_WORK / (work * _REDRAW_EVERY)))
-        target = self.problem, self.prior, self.tracks, self.mirrors, self.proposal
+        steps = moves.sweeps * (moves.steps + moves.jumps)
+        work = self.tracks.order.shape[1] * steps * (1 + 5 * moves.long_share)
+        length = _SELDOM * max(1, int(_BLOCK_WORK / (work * _SELDOM)))
+        trial = State.of(state.split, state.free)
         for done in range(0, count, length):
-            yield Block(*advance(*target, rng, free, split, min(length, count - done), moves))
+            draws = min(length, count - done)
+            free, splits = np.tile(state.free, (draws, 1)), np.tile(state.split, (draws, 1))
+            block = Block(free, splits, *np.zeros((len(Block._fields) - 2, draws)))
+            advance(target, self.mirrors, self.proposal, moves, state, trial, rng, block)
+            yield block
 
-    def _starting_point(self, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _starting_point(self, target: Target, moves: Moves, rng: np.random.Generator) -> State:
         """Start in the best box of a random track, so that R-hat can see chains that fail to meet."""
         proposal = self.proposal
         _, firsts = np.unique(proposal.track, return_index=True)
         for box in (rng.choice(firsts), 0):
-            free, split = (
-                proposal.mode[box].copy(),
-                np.array([proposal.track[box], *proposal.anchor[box]]),
-            )
-            (first,) = self._advance(rng, free, split, 1, Moves(1, 0, 4, 0.0, 0.0, 2, 2))
-            if np.isfinite(first.stats[0, 0]):
-                return free, split
+            split = np.array([proposal.track[box], *proposal.anchor[box]])
+            state = State.of(split, proposal.mode[box])
+            (first,) = self._advance(target, moves, state, rng, 1)
+            if np.isfinite(first.log_density[0]):
+                return state
         raise ModelError(
             "No coefficients were found that both the priors and the link allow. Widen the priors' bounds."
         )
 
 
-def _retuned(moves: Moves, glides: float, jumps: float, fewest: int, rejections: float) -> Moves:
-    """Adapt the moves to the acceptance rates of their glides and jumps."""
+def _retuned(moves: Moves, seen: Block, fewest: int, rejections: float) -> Moves:
+    """Adapt the moves to the acceptance rates of HMC and of the jumps."""
+    hmc, jumps = seen.hmc_acceptance.mean(), seen.jump_acceptance.mean()
     # Rejections fall with the square of the number of steps.
-    steps = round(moves.steps * math.sqrt(max(1 - glides, 0.0) / rejections) + 0.2)
+    steps = round(moves.steps * math.sqrt(max(1 - hmc, 0.0) / rejections) + 0.2)
     # Enough jumps that most draws leave the split of the one before.
     tries = math.ceil(math.log(2 * rejections) / math.log(min(max(1 - jumps, 0.01), 0.99)))
     return moves._replace(
         steps=min(max(steps, moves.steps // 2, fewest), _MAX_STEPS),
         jumps=min(tries, _MAX_JUMPS) if moves.jumps else 0,
-        redraw_every=_REDRAW_EVERY if jumps > 0.7 else 4 if jumps > 0.3 else 1,
+        gibbs_every=_SELDOM if jumps > 0.7 else 4 if jumps > 0.3 else 1,
     )
 
 

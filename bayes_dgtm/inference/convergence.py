@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayes_dgtm.design.labels import threshold_labels
 from bayes_dgtm.design.layout import Design
@@ -12,6 +11,8 @@ from bayes_dgtm.design.likelihood import Parameters
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+# ArviZ's default. Reading its setting would let that decide whether a fit starts again.
+_TAIL_PROB = 0.89
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,24 +42,14 @@ class Convergence:
         values = np.ascontiguousarray(values.T).reshape(len(names), chains, -1)
         count, varies = len(design.coefficients), np.ptp(values, axis=(1, 2)) > 0
         varies[:count] = True
-        table = np.full((len(names), 3), np.nan)
-        half = values.shape[2] // 2
-        halves = np.concatenate([values[varies, :, :half], values[varies, :, -half:]], axis=1)
-        # ArviZ's rank-based diagnostics, but ranking each parameter once and with a faster sort.
-        scores = _normal_scores(halves)
+        bulk, tail, r_hat = np.full((3, len(names)), np.nan)
         with np.errstate(all="ignore"):
-            table[varies, 0] = array_stats.ess(scores, method="identity")
-            table[:count, 1] = array_stats.ess(values[:count], method="tail", prob=(0.05, 0.95))
+            bulk[varies] = array_stats.ess(values[varies])
+            tail[:count] = array_stats.ess(values[:count], method="tail", prob=_TAIL_PROB)
             if chains > 1:
-                folded = _normal_scores(
-                    np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
-                )
-                table[varies, 2] = np.fmax(
-                    *array_stats.rhat(np.array([scores, folded]), method="identity")
-                )
-        return cls(
-            pd.DataFrame(table, names, ["ess_bulk", "ess_tail", "r_hat"]), chains, values.shape[2]
-        )
+                r_hat[varies] = array_stats.rhat(values[varies])
+        table = pd.DataFrame({"ess_bulk": bulk, "ess_tail": tail, "r_hat": r_hat}, names)
+        return cls(table, chains, values.shape[2])
 
     @property
     def ess(self) -> pd.Series:
@@ -103,14 +94,3 @@ class Convergence:
         """Return the headline figures."""
         r_hat = f"largest R-hat {self.r_hat:.3f}, " if self.chains > 1 else ""
         return f"{self.chains} × {self.draws:,} draws; {r_hat}smallest ESS {self.ess.min():,.0f}"
-
-
-def _normal_scores(values: np.ndarray) -> np.ndarray:
-    """Replace each parameter's draws by the normal quantiles of their ranks, averaged over ties."""
-    flat, size = values.reshape(len(values), -1), values[0].size
-    quantiles = special.ndtri((np.arange(2 * size) / 2 + 5 / 8) / (size + 1 / 4))
-    scores = np.empty(flat.shape)
-    for row, out in zip(flat, scores, strict=True):
-        _, group, counts = np.unique(row, return_inverse=True, return_counts=True)
-        out[:] = quantiles[2 * counts.cumsum() - counts - 1][group]
-    return scores.reshape(values.shape)

@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from bayes_dgtm.inference.chain import Block, Sampler
+from bayes_dgtm.inference.chain import Sampler
+from bayes_dgtm.kernels.moves import Block
 from bayes_dgtm.utils.progress import progress_bar
 
 

@@ -3,15 +3,17 @@
 import heapq
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.optimiser import Optimiser
 from bayes_dgtm.inference.scan import Box, cover, divide
-from bayes_dgtm.kernels.boxes import log_volume
+from bayes_dgtm.kernels.boxes import LOG_MASS, LOG_MASS_BOUND, MISFIT, log_volume
 from bayes_dgtm.kernels.newton import UNBOUNDED
-from bayes_dgtm.kernels.structures import Proposal, Tracks
+from bayes_dgtm.kernels.state import Proposal
+from bayes_dgtm.kernels.structures import Tracks
 
 _NEGLIGIBLE = 8.0  # log units below the best box
 _ROUGH = 0.7  # log units that refitting may gain inside a box before it is divided
@@ -19,10 +21,16 @@ _DEFENSIVE = 0.02  # the share of proposals that ignore the approximation
 _BOXES_PER_CUT_AND_TRACK = 60
 
 
+class _Normal(NamedTuple):
+    log_mass: float
+    log_volume: float
+    lower: np.ndarray  # the Cholesky factor of the information
+
+
 def build_proposal(optimiser: Optimiser, effort: int = 1) -> Proposal:
     """Divide boxes until those that may hold mass are well approximated, or the budget is spent."""
     tracks, size = optimiser.tracks, len(optimiser.start)
-    factors: dict[Box, tuple[float, float, np.ndarray]] = {}
+    factors: dict[Box, _Normal] = {}
     # Following the best fit finds the mode early; following the best bound finds what it missed.
     by_value: list = []
     by_bound: list = []
@@ -41,10 +49,11 @@ def build_proposal(optimiser: Optimiser, effort: int = 1) -> Proposal:
         anchored = box.fit.value + volume + tracks.log_prior[box.track]
         if not math.isfinite(anchored):
             anchored, volume, lower = -1e300, 0.0, np.eye(size)
-        _, mass, bound, misfit = box.summary.sum(axis=0).tolist()
+        totals = box.summary.sum(axis=0).tolist()
+        mass, bound, misfit = totals[LOG_MASS], totals[LOG_MASS_BOUND], totals[MISFIT]
         # A rough prediction is believed only a little way above the exact value.
         mass = min(mass, np.log(box.high - box.low + 1).sum() + 5.0) if misfit > 5 else mass
-        factors[box] = anchored + mass, volume, lower
+        factors[box] = _Normal(anchored + mass, volume, lower)
         best = max(best, anchored + (mass if misfit < _ROUGH else 0.0))
         if misfit > _ROUGH / effort**0.5 and not box.single:
             heapq.heappush(by_value, (-anchored, next(serial), anchored + bound, box))
@@ -71,11 +80,9 @@ def build_proposal(optimiser: Optimiser, effort: int = 1) -> Proposal:
     return _tabulate(tracks, factors)
 
 
-def _tabulate(tracks: Tracks, factors: dict[Box, tuple[float, float, np.ndarray]]) -> Proposal:
-    boxes = sorted(factors, key=lambda box: -factors[box][0])
-    mass, volume, lower = (
-        np.array(column) for column in zip(*map(factors.get, boxes), strict=True)
-    )
+def _tabulate(tracks: Tracks, factors: dict[Box, _Normal]) -> Proposal:
+    boxes = sorted(factors, key=lambda box: -factors[box].log_mass)
+    mass, volume, lower = map(np.array, zip(*map(factors.get, boxes), strict=True))
     probability = _defended(mass, np.ones(len(mass)))
     low, high = np.array([box.low for box in boxes]), np.array([box.high for box in boxes])
     tables = [np.zeros(0)]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_dgtm.inference.optimiser import Optimiser, Optimum
-from bayes_dgtm.kernels.boxes import survey, tighten
+from bayes_dgtm.kernels.boxes import LOG_MASS, LOG_MASS_BOUND, MISFIT, survey, tighten
 from bayes_dgtm.kernels.newton import CONVERGED
 from bayes_dgtm.utils import Array
 
@@ -59,7 +59,7 @@ def partition(
 
 def divide(optimiser: Optimiser, box: Box) -> Iterator[Box]:
     """Yield the parts of a box, cut where its prediction is worst."""
-    widths, misfits = (box.high - box.low).tolist(), box.summary[:, 3].tolist()
+    widths, misfits = (box.high - box.low).tolist(), box.summary[:, MISFIT].tolist()
     cut = max(range(len(widths)), key=lambda j: (widths[j] > 0, misfits[j], widths[j]))
     low, middle, high = box.low[cut], box.anchor[cut], box.high[cut]
     if sum(widths) == widths[cut]:  # the anchor needs no second fit
@@ -90,14 +90,15 @@ def _examine(
     information = fit.information if trusted else fit.information * np.nan
     target = optimiser.problem, optimiser.prior, optimiser.tracks
     change, summary = survey(*target, track, low, high, anchor, fit.free, information)
-    yield Box(track, low, high, anchor, fit, change, summary, False)
+    yield Box(track, low, high, anchor, fit, change, summary, single=False)
 
 
 def _single(optimiser: Optimiser, track: int, cuts: Array, fit: Optimum) -> Box:
-    summary = np.zeros((len(cuts), 4))
+    summary = np.zeros((len(cuts), MISFIT + 1))
     for j, position in enumerate(cuts):
-        summary[j, 1:3] = optimiser.tracks.cut_weight[track, j, position]
-    return Box(track, cuts, cuts, cuts, fit, summary[:, :1], summary, True)
+        weight = optimiser.tracks.cut_weight[track, j, position]
+        summary[j, LOG_MASS] = summary[j, LOG_MASS_BOUND] = weight
+    return Box(track, cuts, cuts, cuts, fit, np.zeros((len(cuts), 1)), summary, single=True)
 
 
 def _narrowed(low: Array, high: Array, cut: int, first: int, last: int) -> tuple[Array, Array]:

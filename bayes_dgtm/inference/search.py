@@ -11,6 +11,7 @@ import numpy as np
 from bayes_dgtm.design.splits import Splits
 from bayes_dgtm.inference.optimiser import Optimiser, Optimum
 from bayes_dgtm.inference.scan import Box, divide
+from bayes_dgtm.kernels.boxes import BOUND, MISFIT
 from bayes_dgtm.kernels.newton import CONVERGED, UNBOUNDED
 from bayes_dgtm.utils import Array
 
@@ -66,7 +67,7 @@ class Search:
             if not box.single:
                 slack = {CONVERGED: 0.0, UNBOUNDED: math.inf}.get(box.fit.status, _STALLED)
                 bound = (
-                    box.fit.value + slack + box.summary[:, 0].sum()
+                    box.fit.value + slack + box.summary[:, BOUND].sum()
                     if box.fit.value > -math.inf
                     else math.inf
                 )
@@ -89,7 +90,7 @@ class Search:
                 break
             if not heap or (box := heapq.heappop(heap)[-1]) not in whole or whole[box] < cutoff:
                 continue
-            if whole[box] >= self.value - 1e-7 or box.summary[:, 3].sum() >= rough:
+            if whole[box] >= self.value - 1e-7 or box.summary[:, MISFIT].sum() >= rough:
                 del whole[box]
                 for part in divide(self.optimiser, box):
                     keep(part)

@@ -11,6 +11,11 @@ from bayes_dgtm.kernels.structures import PriorArrays, Problem, Tracks
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.jit import interruptible, kernel, routine
 
+#: The columns of a box's summary, by cut: a bound on the change in the maximum; the log sum of the
+#: change's exponential, weighted by the prior; a bound on that sum; and the mean gain under that
+#: bound, which says how poorly the one fit serves the box.
+BOUND, LOG_MASS, LOG_MASS_BOUND, MISFIT = range(4)
+
 _CHECKPOINTS = 12  # on each side of the anchor
 # When an outlier joins a regime, refitting its dispersion gains up to twice the quadratic's figure.
 _SAFETY = 2.5
@@ -18,6 +23,7 @@ _SAFETY = 2.5
 # quadratic can fall short many times over.
 _SAFETY_PER_SHARE = 200.0
 _CRUDE_START = 10.0
+_NEGLIGIBLE = 30.0  # log units
 
 
 @routine
@@ -64,20 +70,14 @@ def survey(
     gain from refitting them, which a quadratic predicts from the score and the information of
     the rows that changed sides.
 
-    Returns the predicted change by (cut, position less ``low``), and for each cut: an upper
-    bound on the change; the log sum of its exponential, weighted by the prior; a bound on that
-    sum; and the mean gain under that bound, which says how poorly the one fit serves the box.
+    Returns the predicted change by (cut, position less ``low``), and the summary.
     """
     size, rows, delay, width = len(free), tracks.order.shape[1], tracks.delay[track], 1
     for j in range(len(low)):
         width = max(width, high[j] - low[j] + 1)
-    change, summary = np.zeros((len(low), width)), np.zeros((len(low), 4))
-    bound, gains, joining, leaving = (
-        np.empty(width),
-        np.empty(width),
-        np.empty(width),
-        np.empty(width),
-    )
+    change, summary = np.zeros((len(low), width)), np.zeros((len(low), MISFIT + 1))
+    bound, gains = np.empty(width), np.empty(width)
+    joining, leaving = np.empty(width), np.empty(width)
     score, whitened, added = np.empty(size), np.empty(size), np.empty((size, size))
     moved, lower = np.empty((size, size)), np.zeros((size, size))
     at, work, level = np.zeros((PRIOR_ROWS, size)), np.empty(WORKSPACE), np.int64(OBSERVED)
@@ -88,10 +88,8 @@ def survey(
         bound[centre - first] = gains[centre - first] = 0.0
         for direction in (-1, 1):
             end = high[j] if direction > 0 else first
-            to, away = (
-                tracks.states[track, j + (direction < 0)],
-                tracks.states[track, j + (direction > 0)],
-            )
+            to = tracks.states[track, j + (direction < 0)]
+            away = tracks.states[track, j + (direction > 0)]
             beyond = (
                 anchor[j + direction] if 0 <= j + direction < len(low) else (direction > 0) * rows
             )
@@ -140,14 +138,14 @@ def _summarise(weight: Array, change: Array, bound: Array, gains: Array, out: Ar
             top_change, top_bound = max(top_change, change[i]), max(top_bound, bound[i])
     mass = most = misfit = 0.0
     for i in range(len(weight)):
-        if change[i] - top_change + weight[i] > -30.0:
+        if change[i] - top_change + weight[i] > -_NEGLIGIBLE:
             mass += math.exp(change[i] - top_change + weight[i])
-        if bound[i] - top_bound + weight[i] > -30.0:
+        if bound[i] - top_bound + weight[i] > -_NEGLIGIBLE:
             share = math.exp(bound[i] - top_bound + weight[i])
             most, misfit = most + share, misfit + share * gains[i]
-    out[0], out[1] = top_bound, top_change + math.log(mass)
-    out[2] = top_bound + math.log(most) if top_bound < math.inf else math.inf
-    out[3] = misfit / most if top_bound < math.inf else math.inf
+    out[BOUND], out[LOG_MASS] = top_bound, top_change + math.log(mass)
+    out[LOG_MASS_BOUND] = top_bound + math.log(most) if top_bound < math.inf else math.inf
+    out[MISFIT] = misfit / most if top_bound < math.inf else math.inf
 
 
 @kernel

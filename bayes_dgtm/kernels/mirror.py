@@ -23,8 +23,8 @@ def reflect(
         before[k] = dot(mirrors.to_reported[k], free, size)
         part[k] = before[k] if turned[k] else 0.0
         after[k] = before[k] - 2.0 * part[k]
-    for leg in range(len(mirrors.legs)):
-        owner, state, segment, level, dispersion_level = mirrors.legs[leg]
+    for regime in range(len(mirrors.legs)):
+        owner, state, segment, level, dispersion_level = mirrors.legs[regime]
         if owner != mirror:
             continue
         start = split[segment] if segment else 0
@@ -39,8 +39,8 @@ def reflect(
         if dispersion_level >= 0:
             after[dispersion_level] += 2.0 * slope * average
         for k in range(size):
-            if mirrors.partners[leg, k] >= 0:
-                after[mirrors.partners[leg, k]] += 2.0 * slope * before[k]
+            if mirrors.partners[regime, k] >= 0:
+                after[mirrors.partners[regime, k]] += 2.0 * slope * before[k]
     for k in range(size):
         out[k] = dot(mirrors.to_centred[k], after, size)
     return out

@@ -13,6 +13,7 @@ from bayes_dgtm.utils.jit import interruptible, kernel, routine
 
 CONVERGED, FAILED, UNBOUNDED = range(3)
 _MAX_HALVINGS = 30
+_REFINEMENTS = 4  # of the width of a custom prior's parabola
 _STRIDE = 4.0  # about the most that one coefficient may change a log dispersion in one step
 
 
@@ -32,7 +33,9 @@ def _add_prior(
         for b in range(len(free)):
             information[a, b] *= at[SLOPE, a] * at[SLOPE, b]
         curvature[a], score[a] = prior.precision[a], at[SCORES, a]
-    for _ in range(4 if len(prior.addresses) else 0):
+    for _ in range(_REFINEMENTS):
+        if not len(prior.addresses):
+            break
         for k in range(len(free)):
             width[k] = 1.0 / math.sqrt(abs(information[k, k]) + curvature[k])
             moved[k] = free[k] - width[k]
@@ -61,13 +64,13 @@ def _objective(
         for b in range(len(free)):
             information[a, b] = 0.0
     work[LOWEST_ZETA, 0] = math.inf
-    total = log_prior(prior, free, space[0])
+    at = space[0]
+    total = log_prior(prior, free, at)
     for run in range(len(runs)):
         state, start, stop = runs[run, 0], runs[run, 1], runs[run, 2]
         total += accumulate(
-            problem, space[0, VALUES], delay, state, start, stop, level, 1.0,
-            gradient, information, work,
-        )  # fmt: skip
+            problem, at[VALUES], delay, state, start, stop, level, 1.0, gradient, information, work
+        )
     _add_prior(prior, free, gradient, information, space)
     for a in range(len(free)):
         if held[a]:

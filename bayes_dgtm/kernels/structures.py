@@ -75,32 +75,3 @@ class Mirrors(NamedTuple):
     partners: Array  # (leg, coefficient) the dispersion's coefficient of the same term, or -1
     to_centred: Array
     to_reported: Array
-
-
-class Moves(NamedTuple):
-    """How a chain moves between two kept draws."""
-
-    sweeps: int  # rounds of jumps and one glide
-    jumps: int
-    steps: int  # of a glide through a quarter turn
-    fine_share: float  # of glides with smaller steps, which free a chain from a steep tail
-    long_share: float  # of glides through several turns, which cross a flat one
-    redraw_every: int  # sweeps
-    reflect_every: int
-
-
-class Proposal(NamedTuple):
-    """Boxes that partition the splits, each with a normal approximation of the coefficients."""
-
-    track: Array  # (box,)
-    low: Array  # (box, cut)
-    high: Array  # (box, cut), inclusive
-    anchor: Array  # (box, cut) the split at which the approximation was made
-    mode: Array  # (box, coefficient)
-    root: Array  # (box, coefficient, coefficient) upper triangular root of the covariance
-    log_volume: Array  # (box,) its log determinant
-    cumulative: Array  # (box,) running sum of the boxes' probabilities
-    log_probability: Array  # (box,)
-    table_start: Array  # (box, cut) where a cut's positions begin in the tables below
-    cut_cumulative: Array
-    cut_log_probability: Array

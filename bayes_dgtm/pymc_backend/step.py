@@ -9,7 +9,8 @@ import pymc as pm
 from pymc.step_methods.compound import BlockedStep
 
 from bayes_dgtm.design.labels import COEFFICIENTS
-from bayes_dgtm.inference.chain import Block, constrain
+from bayes_dgtm.inference.chain import constrain
+from bayes_dgtm.kernels.moves import Block
 from bayes_dgtm.priors.joint import JointPrior
 
 #: Runs a chain, given its generator and its numbers of tuning and of kept draws.
@@ -76,7 +77,8 @@ class ThresholdStep(BlockedStep):
             values = np.where(np.isfinite(lower) | np.isfinite(upper), block.free, values)
             columns = [np.ascontiguousarray(values[:, k]) for k in self.positions.values()]
             points = _labelled(self.positions, zip(*columns, strict=True))
-            stats = _labelled(STATS, block.stats[:, : len(STATS)].tolist())
+            figures = block.log_density, block.hmc_acceptance, block.jump_acceptance
+            stats = _labelled(STATS, np.transpose(figures).tolist())
             yield from zip(points, ([own] for own in stats), strict=True)
 
 

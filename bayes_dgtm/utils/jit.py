@@ -9,8 +9,15 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, event
-from numba.extending import intrinsic, register_jitable
+from numba.core import cgutils, event, imputils
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import (
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_jitable,
+    register_model,
+)
 
 _ROOT = Path(__file__).parents[1]
 _SOURCES = [
@@ -74,9 +81,46 @@ def routine(function: Callable[..., Any]) -> Any:
     )
 
 
+def section(function: Callable[..., Any]) -> Any:
+    """Paste a function into its caller. A routine would compile all that it calls once more."""
+    return numba.njit(inline="always", **OPTIONS)(function)
+
+
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """Let compiled loops inline a scalar function, so that they vectorise."""
     return register_jitable(forceinline=True, **OPTIONS)(function)
+
+
+class _Reference(types.CPointer):
+    """The address of a named tuple, whose fields read as the tuple's do."""
+
+
+register_model(_Reference)(models.PointerModel)
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = _Reference
+
+    def generic_resolve(self, reference: Any, name: str) -> Any:
+        return reference.dtype[reference.dtype.fields.index(name)]
+
+
+@lower_getattr_generic(_Reference)
+def _field(context: Any, builder: Any, reference: Any, address: Any, name: str) -> Any:
+    index = reference.dtype.fields.index(name)
+    value = builder.load(cgutils.gep_inbounds(builder, address, 0, index))
+    return imputils.impl_ret_borrowed(context, builder, reference.dtype[index], value)
+
+
+@intrinsic
+def by_reference(context: Any, held: Any) -> Any:
+    """Stand in for a kernel's named tuple of arrays, which numba would copy at every call."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once_value(builder, values[0])
+
+    return _Reference(held)(held), generate
 
 
 @intrinsic

@@ -184,14 +184,9 @@ def test_a_seed_gives_the_same_distinct_chains_on_any_number_of_cores():
 def test_diagnostics_are_arvizs():
     found = fit(build("polio"), draws=1001)
     posterior = found.idata.posterior
-    for column, expected in {
-        "ess_bulk": az.ess(posterior),
-        "ess_tail": az.ess(posterior, method="tail", prob=(0.05, 0.95)),
-        "r_hat": az.rhat(posterior),
-    }.items():
-        assert_allclose(
-            found.coefficients()[column], np.append(expected["beta"], expected["gamma"])
-        )
+    columns = ["ess_bulk", "ess_tail", "r_hat"]
+    expected = az.summary(posterior, ["beta", "gamma"], round_to="none")
+    assert_allclose(found.coefficients()[columns], expected[columns])
     assert found.convergence.table["ess_bulk"]["delay"] == pytest.approx(
         az.ess(posterior)["delay"].item()
     )
