@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,6 @@ from bayes_dgtm.inference.baseline import Baseline, fit_baseline
 from bayes_dgtm.inference.chain import Sampler
 from bayes_dgtm.inference.ml import EXACT_WITHIN, find_maximum
 from bayes_dgtm.inference.pool import ChainPool
-from bayes_dgtm.kernels.moves import Block
 from bayes_dgtm.priors.assignment import assign_priors
 from bayes_dgtm.priors.joint import JointPrior, joint_prior
 from bayes_dgtm.reporting.summary import Section, Summary
@@ -36,8 +35,7 @@ from bayes_dgtm.utils.arguments import Seed, choice, generator, whole
 
 if TYPE_CHECKING:
     import pymc as pm
-
-    from bayes_dgtm.pymc_backend.step import ThresholdStep
+    from pymc.step_methods.compound import BlockedStep
 
 MAX_STORED = 100_000_000
 # When draws are too dependent, sampling starts again with this many times the moves between them.
@@ -250,24 +248,23 @@ class DGTM(SimulationMethods):
         start = self.prior.inside(self.baseline.coefficients)
         return build_model(self.design, self.prior, start, plain_times(self.time), marginalize)
 
-    def step(self, model: "pm.Model") -> "ThresholdStep":
-        """Return our step method, for calling `pymc.sample` yourself.
+    def step(self, model: "pm.Model") -> "BlockedStep":
+        """Return a step method that moves between delays, for calling `pymc.sample` yourself.
 
         Parameters
         ----------
         model : pymc.Model
-            From `to_pymc`, with the delay and thresholds summed out.
+            From `to_pymc`, with the delay and thresholds summed out. Make any edits first:
+            potentials, further variables, `pymc.observe` or `pymc.do`.
 
         Returns
         -------
-        ThresholdStep
+        pymc.step_methods.compound.BlockedStep
+            The compiled sampler if the model is unchanged, or else NUTS with jumps between modes.
         """
-        from bayes_dgtm.pymc_backend.step import ThresholdStep
+        from bayes_dgtm.pymc_backend.step import step_for
 
-        return ThresholdStep(runner=self._run_chain, prior=self.prior, model=model)
-
-    def _run_chain(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
-        return Sampler.build(self.design, self.prior, self.baseline).run(rng, tune, draws)
+        return step_for(model, self.to_pymc(), self.prior, self.baseline)
 
     def fit(
         self,

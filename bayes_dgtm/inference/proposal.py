@@ -19,6 +19,7 @@ _NEGLIGIBLE = 8.0  # log units below the best box
 _ROUGH = 0.7  # log units that refitting may gain inside a box before it is divided
 _DEFENSIVE = 0.02  # the share of proposals that ignore the approximation
 _BOXES_PER_CUT_AND_TRACK = 60
+_MODES_PER_TRACK, _APART = 8, 2.0  # standard deviations
 
 
 class _Normal(NamedTuple):
@@ -83,13 +84,13 @@ def build_proposal(optimiser: Optimiser, effort: int = 1) -> Proposal:
 def _tabulate(tracks: Tracks, factors: dict[Box, _Normal]) -> Proposal:
     boxes = sorted(factors, key=lambda box: -factors[box].log_mass)
     mass, volume, lower = map(np.array, zip(*map(factors.get, boxes), strict=True))
-    probability = _defended(mass, np.ones(len(mass)))
+    probability = defended(mass, np.ones(len(mass)))
     low, high = np.array([box.low for box in boxes]), np.array([box.high for box in boxes])
     tables = [np.zeros(0)]
     for box in boxes:
         for j, (first, last) in enumerate(zip(box.low, box.high, strict=True)):
             weight = tracks.cut_weight[box.track, j, first : last + 1]
-            tables.append(_defended(box.change[j, : len(weight)] + weight, np.exp(weight)))
+            tables.append(defended(box.change[j, : len(weight)] + weight, np.exp(weight)))
     widths = high - low + 1
     with np.errstate(divide="ignore"):
         return Proposal(
@@ -108,12 +109,23 @@ def _tabulate(tracks: Tracks, factors: dict[Box, _Normal]) -> Proposal:
         )
 
 
+def distinct_boxes(proposal: Proposal) -> list[int]:
+    """Return the best few boxes of each track whose modes lie well apart."""
+    chosen: dict[int, list[int]] = {}
+    for box, (track, mode) in enumerate(zip(proposal.track, proposal.mode, strict=True)):
+        own = chosen.setdefault(track, [])
+        z = np.linalg.solve(proposal.root[own], (mode - proposal.mode[own])[..., None])
+        if len(own) < _MODES_PER_TRACK and (np.linalg.norm(z, axis=1) > _APART).all():
+            own.append(box)
+    return [box for own in chosen.values() for box in own]
+
+
 def _inverse_transpose(lower: np.ndarray) -> np.ndarray:
     # On an upper triangular matrix elimination never pivots, so the result is exactly triangular.
     return np.ascontiguousarray(np.linalg.inv(lower.transpose(0, 2, 1)))
 
 
-def _defended(log_weight: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def defended(log_weight: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """Return probabilities that follow the weights, but leave nothing possible out of reach."""
     weight = np.exp(log_weight - log_weight.max())
     return weight * ((1 - _DEFENSIVE) / weight.sum()) + prior * (_DEFENSIVE / prior.sum())

@@ -99,6 +99,8 @@ class Variable(SymbolicRandomVariable):
     """A random variable of fixed shape, defined by `Rules`."""
 
     rules: Rules
+    #: Marks the variables of one DGTM, and stays with them in copies of their model.
+    origin: object = None
 
 
 def variable(name: str, rules: Rules, *parameters: Any) -> Any:

@@ -17,7 +17,7 @@ from bayes_dgtm.design.summed import SummedLikelihood, draw_splits
 from bayes_dgtm.kernels.rows import GRADIENT
 from bayes_dgtm.priors.distributions import distribution
 from bayes_dgtm.priors.joint import JointPrior
-from bayes_dgtm.pymc_backend.ops import Density, Rules, variable
+from bayes_dgtm.pymc_backend.ops import Density, Rules, Variable, variable
 from bayes_dgtm.utils import Array
 
 _WRONG_ROUTE = (
@@ -59,6 +59,9 @@ def build_model(
         rules = Rules(partial(_draw_rows, likelihood), partial(_first_output, density), design.y)
         observed = variable(type(design.family).__name__, rules, eta, zeta)
     model.register_rv(observed, RESPONSE, observed=design.y, dims=("time",))
+    for rv in model.basic_RVs:
+        if isinstance(rv.owner.op, Variable):
+            rv.owner.op.origin = prior
     return model
 
 
