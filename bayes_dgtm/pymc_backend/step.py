@@ -59,6 +59,8 @@ def _same(model: pm.Model, original: pm.Model) -> bool:
     """Whether a model with just the original's variables also has its data, scales and graph."""
     free, y = [model[rv.name] for rv in original.free_RVs], model[RESPONSE]
     data, expected = model.rvs_to_values[y], original[RESPONSE]
+    # PyTensor would compare a bare variable by its definition, and not by the pairing given.
+    ours, theirs = ([x.copy() for x in rv.owner.inputs[1:]] for rv in (y, expected))
     return (
         not model.potentials
         and {v.name for v in model.value_vars} == {v.name for v in original.value_vars}
@@ -68,9 +70,7 @@ def _same(model: pm.Model, original: pm.Model) -> bool:
         )
         and isinstance(data, Constant)
         and np.array_equal(data.data, original.rvs_to_values[expected].data)
-        and equal_computations(
-            y.owner.inputs[1:], expected.owner.inputs[1:], free, original.free_RVs
-        )
+        and equal_computations(ours, theirs, free, original.free_RVs)
     )
 
 

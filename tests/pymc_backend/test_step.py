@@ -149,6 +149,16 @@ def test_copies_and_deterministics_keep_the_compiled_sampler(changes):
     assert_allclose(copied["double"], 2 * original["beta"])
 
 
+@pytest.mark.parametrize("regimes", [1, 2, 3])
+@pytest.mark.parametrize("name", oracle.FAMILIES)
+def test_every_family_is_recognised_as_unchanged(name, regimes):
+    data = oracle.threshold_data(name, 80, np.random.default_rng(1))
+    model = dg.DGTM(
+        "y ~ x", data, threshold="tau", regimes=regimes, **oracle.family_arguments(name)
+    )
+    assert isinstance(model.step(model.to_pymc().copy()), ThresholdStep)
+
+
 def test_other_models_are_refused():
     model = two_modes()
     with pm.Model() as own:
