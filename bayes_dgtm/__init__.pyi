@@ -11,11 +11,13 @@ from .errors import ModelError as ModelError
 from .families import Family as Family
 from .families import StudentT as StudentT
 from .families import Tweedie as Tweedie
+from .files import load as load
 from .files import read_model as read_model
+from .fit import BayesFit as BayesFit
+from .fit import MLFit as MLFit
 from .forecasting.synthetic import simulate as simulate
 from .io.csv_input import read_csv as read_csv
 from .io.datasets import load_data as load_data
-from .io.storage.reading import load as load
 from .model import DGTM as DGTM
 from .paper import paper_design as paper_design
 from .priors import Prior as Prior
@@ -23,7 +25,5 @@ from .pymc_backend.block import pointwise_log_likelihood as pointwise_log_likeli
 from .pymc_backend.block import posterior_predictive as posterior_predictive
 from .pymc_backend.block import recover_thresholds as recover_thresholds
 from .pymc_backend.block import threshold_likelihood as threshold_likelihood
-from .results.bayes import BayesFit as BayesFit
-from .results.ml import MLFit as MLFit
 
 __version__: str

@@ -13,11 +13,10 @@ import joblib
 import numpy as np
 
 from bayes_dgtm.errors import ConvergenceWarning, DataError, DGTMError, DGTMWarning, ModelError
-from bayes_dgtm.files import METHODS, fit_defaults
+from bayes_dgtm.files import METHODS, fit_defaults, load_fit
+from bayes_dgtm.fit import BayesFit, MLFit
 from bayes_dgtm.io.storage.models import DATA, model_groups
 from bayes_dgtm.model import DGTM
-from bayes_dgtm.results.bayes import BayesFit
-from bayes_dgtm.results.ml import MLFit
 from bayes_dgtm.utils.arguments import Seed, choice, generator
 from bayes_dgtm.utils.parallel import finished_tasks
 from bayes_dgtm.utils.progress import progress_bar
@@ -197,10 +196,9 @@ def _outcomes(tasks: dict[Hashable, _Task], n_jobs: int) -> Iterator[tuple[Hasha
 def _saved_outcome(task: _Task) -> _Outcome | None:
     if task.path is None or not task.path.exists():
         return None
-    from bayes_dgtm.io.storage.reading import read_fit
 
     try:
-        fit = read_fit(task.path, lambda _: task.model)
+        fit = load_fit(task.path, lambda _: task.model)
     except DataError:  # a damaged file is only a fit still to do
         task.path.unlink()
         return None

@@ -1,17 +1,22 @@
-"""Model files: the arguments of `DGTM` in TOML, with where the data are and how to fit."""
+"""Models and fits from files. A model file holds the arguments of `DGTM` in TOML."""
 
 import inspect
 import os
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bayes_dgtm.errors import DataError, DGTMError, ModelError
+from bayes_dgtm.families import Family
+from bayes_dgtm.fit import BayesFit, MLFit
+from bayes_dgtm.inference.ml import Maximum
 from bayes_dgtm.io.datasets import NAMES, load_data
+from bayes_dgtm.io.storage.models import rebuild_model
 from bayes_dgtm.model import DGTM
 from bayes_dgtm.utils.arguments import choice
 
@@ -124,3 +129,35 @@ def _check_keys(table: Any, name: str, known: Iterable[str]) -> None:
         raise ModelError(f"{name} must stand in a table with that heading, not {table!r}.")
     for key in table:
         choice(key, name, known)
+
+
+def load(path: str | os.PathLike, family: Family | None = None) -> BayesFit | MLFit:
+    """Read a fit that its ``save`` method wrote. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+    family : Family, optional
+        Needed only if the model has a family of your own: an instance of it.
+
+    Returns
+    -------
+    BayesFit or MLFit
+        Its model's data are the columns that the formulas read.
+
+    Raises
+    ------
+    DataError
+        If the file is missing, damaged, not a saved fit, or of a newer format.
+    ModelError
+        If ``family`` is needed and absent, or is not the one that was fitted.
+    """
+    return load_fit(path, partial(rebuild_model, DGTM, family))
+
+
+def load_fit(path: str | os.PathLike, model_of: Callable[..., DGTM]) -> BayesFit | MLFit:
+    """Return a file's estimates as a fit of the model that ``model_of`` makes of its contents."""
+    from bayes_dgtm.io.storage.reading import read_fit
+
+    model, found = read_fit(path, model_of)
+    return MLFit(model, found) if isinstance(found, Maximum) else BayesFit(model, found)

@@ -1,49 +1,30 @@
 """The model that users build."""
 
-import os
-import warnings
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
-
-from bayes_dgtm.checks.dispersion import dispersion_test
-from bayes_dgtm.data.table import Table, as_table
-from bayes_dgtm.design.labels import plain_times
-from bayes_dgtm.design.layout import Design, build_design
-from bayes_dgtm.design.likelihood import Parameters
-from bayes_dgtm.design.rows import Sample, read_sample
-from bayes_dgtm.design.specification import KEYS, Specification, specify
-from bayes_dgtm.design.summed import draw_splits
-from bayes_dgtm.errors import ConvergenceWarning
+from bayes_dgtm.checks.dispersion import ScoreTest, dispersion_test
+from bayes_dgtm.checks.lag_order import LagSelection, select_lags
+from bayes_dgtm.checks.linearity import LinearityTest, linearity_test
+from bayes_dgtm.data.table import as_table
+from bayes_dgtm.design.rule import Parameters
+from bayes_dgtm.design.specification import KEYS, specify
 from bayes_dgtm.families import Family
-from bayes_dgtm.forecasting.methods import SimulationMethods
-from bayes_dgtm.inference.baseline import Baseline, fit_baseline
-from bayes_dgtm.inference.chain import Sampler
-from bayes_dgtm.inference.ml import EXACT_WITHIN, find_maximum
-from bayes_dgtm.inference.pool import ChainPool
-from bayes_dgtm.priors.assignment import assign_priors
-from bayes_dgtm.priors.joint import JointPrior, joint_prior
-from bayes_dgtm.reporting.summary import Section, Summary
-from bayes_dgtm.reporting.wording import model_facts
-from bayes_dgtm.results.bayes import BayesFit
-from bayes_dgtm.results.ml import MLFit
-from bayes_dgtm.utils.arguments import Seed, choice, generator, whole
+from bayes_dgtm.fit import BayesFit, MLFit, fit_posterior
+from bayes_dgtm.forecasting.result import Forecast
+from bayes_dgtm.forecasting.simulation import prior_predictive, simulate_model
+from bayes_dgtm.inference.estimates import maximise_likelihood
+from bayes_dgtm.inference.model import Model, draw_prior, rebuilt
+from bayes_dgtm.reporting.summary import Summary
+from bayes_dgtm.reporting.wording import model_facts, prior_section
+from bayes_dgtm.utils.arguments import Seed, choice, generator
 
 if TYPE_CHECKING:
     import pymc as pm
     from pymc.step_methods.compound import BlockedStep
 
-MAX_STORED = 100_000_000
-# When draws are too dependent, sampling starts again with this many times the moves between them.
-_EFFORTS = (1, 2, 8)
-_MAX_RETRY_ROWS = 200_000
 
-
-class DGTM(SimulationMethods):
+class DGTM(Model):
     """A double generalized threshold model: cheap, immutable, and checked when it is built.
 
     Row t is in regime j when r[j-1] < τ[t-d] ≤ r[j]. There, g(μ) = η = x'β[j] and
@@ -95,12 +76,16 @@ class DGTM(SimulationMethods):
 
     Attributes
     ----------
-    specification : Specification
-        The checked arguments.
-    sample : Sample
-        The evaluated formulas and the rows used.
-    design : Design
-        The arrays that inference works on.
+    arguments : dict
+        Those that, with ``table`` as the data, build this model again.
+    table : Table
+        The data, on a regular time axis.
+    time : pandas.Index
+        The times of the rows that are used.
+    delays : tuple of int
+        The delays considered.
+    specification, sample, design, prior
+        The checked arguments, the evaluated formulas, the arrays and the priors of inference.
 
     Examples
     --------
@@ -109,12 +94,6 @@ class DGTM(SimulationMethods):
     >>> model.fit_ml().delay
     2
     """
-
-    specification: Specification
-    sample: Sample
-    design: Design
-    _arguments: dict[str, Any]
-    _given_priors: dict
 
     def __init__(
         self,
@@ -141,40 +120,7 @@ class DGTM(SimulationMethods):
         subset: Any = None,
     ) -> None:
         given = {key: value for key, value in locals().items() if key in KEYS}
-        specification = specify(given)
-        sample = read_sample(specification, as_table(data, time, row_order), subset)
-        design = build_design(specification, sample)
-        arguments = dict(vars(specification)) | {"priors": deepcopy(priors)}
-        vars(self).update(
-            specification=specification,
-            sample=sample,
-            design=design,
-            _arguments=arguments | {"subset": None if subset is None else sample.time},
-            _given_priors=assign_priors(priors, design),
-        )
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError("A model cannot be changed; replace() returns a new one.")
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        """The arguments that, with `table` as the data, build this model again."""
-        return deepcopy(self._arguments)
-
-    @property
-    def table(self) -> Table:
-        """The data, on a regular time axis."""
-        return self.sample.table
-
-    @property
-    def time(self) -> pd.Index:
-        """The times of the rows that are used."""
-        return self.sample.time
-
-    @property
-    def delays(self) -> tuple[int, ...]:
-        """The delays considered."""
-        return self.sample.delays
+        super().__init__(specify(given), as_table(data, time, row_order), subset)
 
     def replace(self, **changes: Any) -> "DGTM":
         """Return a model with some arguments changed.
@@ -191,24 +137,10 @@ class DGTM(SimulationMethods):
         """
         for key in changes:
             choice(key, "An argument of a model", [*self._arguments, "data", "time", "row_order"])
-        reset = {"family": "link", "delay": "delay_weights"}
-        cleared: dict[str, Any] = {
-            dependent: None for key, dependent in reset.items() if key in changes
-        }
-        cleared |= {"dispersion_threshold": "shared"} if changes.get("regimes") == 1 else {}
+
         timing = {key: changes.pop(key) for key in ("time", "row_order") if key in changes}
         table = self.table.like(changes.pop("data", self.table), **timing)
-        return DGTM(data=table, **self._arguments | cleared | changes)
-
-    @cached_property
-    def baseline(self) -> Baseline:
-        """The one-regime fit that centres the priors and starts the searches."""
-        return fit_baseline(self.design)
-
-    @cached_property
-    def prior(self) -> JointPrior:
-        """The prior of all coefficients, with the defaults filled in."""
-        return joint_prior(self.design, self._given_priors, self.baseline)
+        return rebuilt(self, table, **changes)
 
     def draw_prior(self, draws: int = 1000, random_seed: Seed = None) -> Parameters:
         """Draw the coefficients, the delay and the thresholds from their prior.
@@ -220,14 +152,52 @@ class DGTM(SimulationMethods):
 
         Returns
         -------
-        bayes_dgtm.likelihood.Parameters
+        bayes_dgtm.design.rule.Parameters
         """
-        rng, draws = (
-            generator(random_seed),
-            whole(draws, "draws", 1, MAX_STORED // len(self.design.coefficients)),
-        )
-        splits = draw_splits(self.design.splits, rng, draws=draws)
-        return Parameters.at_splits(self.design, self.prior.draw(rng, draws), splits, rng)
+        return draw_prior(self, draws, generator(random_seed))
+
+    def prior_predictive(self, draws: int = 500, random_seed: Seed = None) -> Forecast:
+        """Draw every row used from the prior, one step ahead of the observed lags.
+
+        Parameters
+        ----------
+        draws : int
+        random_seed : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        Forecast
+            Its ``floored`` counts the draws that underflowed or overflowed.
+        """
+        return prior_predictive(self, draws, random_seed)
+
+    def simulate(
+        self,
+        parameters: Mapping[str, Any] | Parameters | None = None,
+        paths: int = 1,
+        random_seed: Seed = None,
+        *,
+        scale: str = "response",
+    ) -> Forecast:
+        """Simulate the rows used recursively, with the start, gaps and covariates as observed.
+
+        Parameters
+        ----------
+        parameters : dict or Parameters, optional
+            By default each path has its own draw from the prior. A dict holds ``"mean"`` and
+            ``"dispersion"``, each with a list of coefficients or a dict by term for every regime;
+            ``"delay"``; ``"thresholds"``; and any ``"dispersion_thresholds"`` of its own.
+        paths : int
+        random_seed : int or numpy.random.Generator, optional
+        scale : {"response", "data"}
+            Report the left-hand side, such as ``log(y)``, or the column ``y`` itself.
+
+        Returns
+        -------
+        Forecast
+            Its ``data(path)`` is a data set to fit.
+        """
+        return simulate_model(self, parameters, paths, random_seed, scale)
 
     def to_pymc(self, marginalize: bool = True) -> "pm.Model":
         """Return the PyMC model.
@@ -245,8 +215,7 @@ class DGTM(SimulationMethods):
         """
         from bayes_dgtm.pymc_backend.pymc_model import build_model
 
-        start = self.prior.inside(self.baseline.coefficients)
-        return build_model(self.design, self.prior, start, plain_times(self.time), marginalize)
+        return build_model(self, marginalize)
 
     def step(self, model: "pm.Model") -> "BlockedStep":
         """Return a step method that moves between delays, for calling `pymc.sample` yourself.
@@ -275,7 +244,7 @@ class DGTM(SimulationMethods):
         tune: int = 100,
         random_seed: Seed = None,
         progressbar: bool = True,
-    ) -> BayesFit:
+    ) -> BayesFit["DGTM"]:
         """Sample the posterior.
 
         If the draws turn out too dependent, sampling starts again with more moves between them.
@@ -299,24 +268,9 @@ class DGTM(SimulationMethods):
         ConvergenceWarning
             If R-hat reaches 1.01 or an effective sample size is below 400.
         """
-        chains, tune = whole(chains, "chains", 1, 1000), whole(tune, "tune", 0, 1_000_000)
-        draws = whole(draws, "draws", 4, MAX_STORED // (chains * len(self.design.coefficients)))
-        cores = min(chains, os.cpu_count() or 1) if cores is None else whole(cores, "cores", 1)
-        rng = generator(random_seed)
-        from bayes_dgtm.pymc_backend.sampling import sample
+        return fit_posterior(self, draws, chains, tune, cores, random_seed, progressbar)
 
-        for effort in _EFFORTS:
-            sampler = Sampler.build(self.design, self.prior, self.baseline, effort)
-            with ChainPool(sampler, rng.spawn(chains), tune, draws, cores, progressbar) as pool:
-                options = {"draws": draws, "tune": tune, "chains": chains}
-                fit = BayesFit(self, sample(self.to_pymc(), self.prior, pool, rng, **options))
-            if not fit.convergence.sluggish or 4 * effort * len(self.design.y) > _MAX_RETRY_ROWS:
-                break
-        if problem := fit.convergence.problem():
-            warnings.warn(problem, ConvergenceWarning, stacklevel=2)
-        return fit
-
-    def fit_ml(self, exact: bool = False) -> MLFit:
+    def fit_ml(self, exact: bool = False) -> MLFit["DGTM"]:
         """Maximise the likelihood over the delay, the thresholds and all coefficients.
 
         Parameters
@@ -329,15 +283,92 @@ class DGTM(SimulationMethods):
         -------
         MLFit
         """
-        return MLFit(
-            self, find_maximum(self.design, self.baseline, np.inf if exact else EXACT_WITHIN)
-        )
+        return MLFit(self, maximise_likelihood(self, exact))
 
-    dispersion_test = dispersion_test
+    def dispersion_test(self) -> ScoreTest:
+        """Test one constant dispersion against the model's dispersion submodel.
+
+        The mean, the delay and the thresholds are estimated under the null. The statistic is U'I⁻¹U
+        with the expected information; for a Gaussian response in one regime it is Breusch and
+        Pagan's. A dispersion with a threshold of its own is tested at the mean's.
+
+        Returns
+        -------
+        ScoreTest
+            With ``statistic``, ``df`` and ``p_value``.
+        """
+        return dispersion_test(self)
+
+    def linearity_test(
+        self,
+        replicates: int = 499,
+        random_seed: Seed = None,
+        *,
+        progressbar: bool = True,
+        n_jobs: int = 1,
+    ) -> LinearityTest:
+        """Test one regime fewer against the model, on the same rows.
+
+        The statistic is twice the gain in log likelihood, maximised over the delay and thresholds.
+        Replicates are simulated recursively from the null's estimates, or from the observed lags if
+        more than 1% of the paths run away. Unless the dispersion is shared, a change in it alone
+        counts as a regime.
+
+        Parameters
+        ----------
+        replicates : int
+            Up to 100,000. The p-value cannot fall below 1 / (replicates + 1).
+        random_seed : int or numpy.random.Generator, optional
+        progressbar : bool
+        n_jobs : int
+            Worker processes, or -1 for all cores. The result does not depend on it.
+
+        Returns
+        -------
+        LinearityTest
+            With ``statistic`` and ``p_value``.
+
+        Raises
+        ------
+        ModelError
+            If the model with one regime fewer is not a special case of this one.
+        """
+        return linearity_test(self, replicates, random_seed, progressbar, n_jobs)
+
+    def select_lags(
+        self,
+        max_lag: int,
+        criterion: str = "aic",
+        *,
+        min_lag: int = 0,
+        progressbar: bool = False,
+        n_jobs: int = 1,
+    ) -> LagSelection["DGTM"]:
+        """Choose each regime's order by maximum likelihood, on the rows that the longest order leaves.
+
+        The mean's lags of the response, or of a transform such as ``log(lag(y, 1))``, are replaced by
+        lags 1 to p. The other terms and the model's delays stay.
+
+        Parameters
+        ----------
+        max_lag, min_lag : int
+            The range of orders. All combinations are fitted, up to 5,000.
+        criterion : {"aic", "bic"}
+        progressbar : bool
+        n_jobs : int
+            Worker processes, or -1 for all cores.
+
+        Returns
+        -------
+        LagSelection
+            ``table`` has a row for each combination, with NaN where it cannot be fitted.
+            ``model.replace(subset=None)`` frees the chosen ``model`` from the common rows.
+        """
+        return select_lags(self, max_lag, criterion, min_lag, progressbar, n_jobs)
 
     def facts(self) -> dict[str, str]:
         """Describe the formulas, the family, the regimes and the rows used."""
-        return model_facts(self.specification, self.sample, self.design)
+        return model_facts(self)
 
     def summary(self) -> Summary:
         """Describe the model with its priors.
@@ -346,8 +377,7 @@ class DGTM(SimulationMethods):
         -------
         Summary
         """
-        priors = pd.DataFrame({"prior": self.prior.describe()}, self.design.labels())
-        return Summary("DGTM", self.facts(), [Section("Priors", table=priors)], [])
+        return Summary("DGTM", self.facts(), [prior_section(self)], [])
 
     def __repr__(self) -> str:
         return repr(self.summary())

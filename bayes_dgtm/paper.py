@@ -1,18 +1,16 @@
 """The simulation design of Wu and Li (2015), completed by a mean submodel of our own."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.design.likelihood import draw_responses
+from bayes_dgtm.design.distribution import Distribution
 from bayes_dgtm.families import as_family
 from bayes_dgtm.families.links import LINKS
+from bayes_dgtm.model import DGTM
 from bayes_dgtm.utils.arguments import Seed, generator, whole
-
-if TYPE_CHECKING:
-    from bayes_dgtm.model import DGTM
 
 _DELAYS = (1, 2, 3, 4)
 _TRUTH = {
@@ -54,10 +52,8 @@ class PaperDesign:
         }
         return pd.Series(values, name="truth").rename_axis(["submodel", "regime", "term"])
 
-    def model(self, **changes: Any) -> "DGTM":
+    def model(self, **changes: Any) -> DGTM:
         """Return the true model on the data, or with some arguments changed."""
-        from bayes_dgtm.model import DGTM
-
         return DGTM(data=self.data, **self.arguments | changes)
 
 
@@ -86,6 +82,6 @@ def paper_design(rows: int = 400, random_seed: Seed = None) -> PaperDesign:
     beta, gamma = (np.array(values)[regime].T for _, values in _TRUTH.values())
     eta = beta[0] + (beta[1:] * x).sum(axis=0)
     zeta = gamma[0] + (gamma[1:3] * z).sum(axis=0) + gamma[3] * eta
-    y, _ = draw_responses(as_family("gamma"), LINKS["log"], 1.0, eta, zeta, rng)
+    y = Distribution(as_family("gamma"), LINKS["log"], np.ones(1), [eta, zeta]).draw(rng)
     columns = np.column_stack([y, *x, *z, tau[PaperDesign.delay :]])
     return PaperDesign(pd.DataFrame(columns, columns=["y", "x1", "x2", "z1", "z2", "tau"]))

@@ -2,9 +2,9 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,20 +13,24 @@ from bayes_dgtm.checks.past import (
     first_origin,
     model_before,
     origin_generator,
-    quiet_fit,
     scoring_later_rows,
     warn_of_refits,
 )
 from bayes_dgtm.checks.psis import log_sum
-from bayes_dgtm.design.layout import Design
-from bayes_dgtm.design.likelihood import row_terms
+from bayes_dgtm.design.design import Design
 from bayes_dgtm.errors import DGTMWarning
+from bayes_dgtm.forecasting.forecast import forecast
+from bayes_dgtm.forecasting.result import Forecast
+from bayes_dgtm.inference.estimates import (
+    MaximumLikelihood,
+    Posterior,
+    Sampling,
+    maximise_likelihood,
+)
+from bayes_dgtm.inference.model import Model
+from bayes_dgtm.inference.posterior import refit
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import Seed, generator, probability, whole
-
-if TYPE_CHECKING:
-    from bayes_dgtm.forecasting.result import Forecast
-    from bayes_dgtm.model import DGTM
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,41 +69,16 @@ class Backtest:
 
 
 def backtest(
-    fit: Any,
-    horizon: int = 1,
-    *,
-    origins: int = 20,
-    min_observations: int | None = None,
-    prob: float = 0.9,
-    n_jobs: int = 1,
-    progressbar: bool = False,
-    random_seed: Seed = 0,
+    fit: Posterior,
+    horizon: int,
+    origins: int,
+    min_observations: int | None,
+    prob: float,
+    n_jobs: int,
+    progressbar: bool,
+    random_seed: Seed,
 ) -> Backtest:
-    """Refit at several origins, by sampling and by maximum likelihood, and score both forecasts.
-
-    Each refit builds the model anew from the data before its origin. Forecasts are recursive in
-    the response, and take the other columns as they were observed. They stop at a row that the
-    model does not use. Scores are on the scale of the left-hand side.
-
-    Parameters
-    ----------
-    horizon : int
-        The most steps ahead.
-    origins : int
-        How many origins, evenly spaced; at most one for each row.
-    min_observations : int, optional
-        How many of the rows used precede the first origin; half by default.
-    prob : float
-        The probability of the intervals.
-    n_jobs : int
-        Worker processes, or -1 for all cores. The scores do not depend on it.
-    progressbar : bool
-    random_seed : int or numpy.random.Generator
-
-    Returns
-    -------
-    Backtest
-    """
+    """Refit at several origins, by sampling and by maximum likelihood, and score both forecasts."""
     from bayes_dgtm.utils.parallel import run_tasks
 
     count, prob = len(fit.model.time), probability(prob, "prob")
@@ -115,34 +94,34 @@ def backtest(
 
 
 def _score_origin(
-    model: "DGTM", sampling: dict[str, Any], horizon: int, prob: float, entropy: int, row: int
+    model: Model, sampling: Sampling, horizon: int, prob: float, entropy: int, row: int
 ) -> tuple[pd.DataFrame, bool]:
     """Return both methods' scores from one origin, and whether the chains converged."""
     past, rng = model_before(model, row), origin_generator(entropy, row)
     positions = model.sample.rows[row : row + horizon]
     steps = int(np.count_nonzero(positions - positions[0] == np.arange(horizon)))
     rows, future = slice(row, row + steps), model.table.frame.iloc[positions[:steps]]
-    posterior, tables = quiet_fit(past, sampling, rng), []
-    for method, refit in (("bayes", posterior), ("ml", past.fit_ml())):
+    posterior, tables = refit(past, sampling, rng), []
+    maximum = MaximumLikelihood(past, maximise_likelihood(past))
+    for method, fit in (("bayes", posterior), ("ml", maximum)):
         # Paths that run away are counted in the table.
         with (
             warnings.catch_warnings(action="ignore", category=DGTMWarning),
             scoring_later_rows(past),
         ):
-            forecast = refit.forecast(
-                steps, future, rng.spawn(1)[0], paths=len(posterior.parameters)
-            )
+            paths, own = len(posterior.parameters), rng.spawn(1)[0]
+            ahead = forecast(fit, steps, future, own, paths, "response")
         labels = {"method": method, "horizon": np.arange(1, steps + 1), "time": model.time[rows]}
-        tables.append(pd.DataFrame(labels | _scores(model.design, rows, forecast, prob)))
+        tables.append(pd.DataFrame(labels | _scores(model.design, rows, ahead, prob)))
     return pd.concat(tables), posterior.convergence.problem() is None
 
 
-def _scores(design: Design, rows: slice, forecast: "Forecast", prob: float) -> dict[str, Any]:
+def _scores(design: Design, rows: slice, forecast: Forecast, prob: float) -> dict[str, Any]:
     y, table = design.y[rows], forecast.summary(prob)
     lower, upper = table["lower"].to_numpy(), table["upper"].to_numpy()
-    eta, zeta = forecast.eta.to_numpy(), forecast.log_dispersion.to_numpy()
+
     # Averaging each path's exact density needs no smoothing of the draws.
-    densities = row_terms(design.family, design.link, y, design.size[rows], eta, zeta)[0]
+    densities = replace(forecast.distribution, size=design.size[rows]).log_density(y)
     return {
         "observed": y,
         "log_score": log_sum(densities.T) - math.log(len(densities)),

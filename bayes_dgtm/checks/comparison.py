@@ -4,33 +4,31 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.checks.loo import totals
+from bayes_dgtm.checks.lfo import lfo
+from bayes_dgtm.checks.loo import MAX_REFITS, loo, totals
 from bayes_dgtm.checks.past import first_origin
 from bayes_dgtm.checks.predictive import point_masses
 from bayes_dgtm.errors import DataError, DGTMWarning, ModelError
-from bayes_dgtm.results.bayes import BayesFit
+from bayes_dgtm.inference.estimates import Posterior
+from bayes_dgtm.inference.model import Model
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import Seed, choice
-
-if TYPE_CHECKING:
-    from bayes_dgtm.model import DGTM
-
 
 _WEIGHTS = ("stacking", "bb-pseudo-bma", "pseudo-bma")
 
 
 def compare(
-    fits: Mapping[str, BayesFit],
+    fits: Mapping[str, Posterior],
     criterion: str = "loo",
     *,
     method: str = "stacking",
     reference: str | None = None,
-    max_refits: int = 20,
+    max_refits: int = MAX_REFITS,
     min_observations: int | None = None,
     random_seed: Seed = 0,
 ) -> pd.DataFrame:
@@ -90,12 +88,14 @@ def compare(
         rows, jacobian = shared[name][first:], jacobians[name][first:]
         if criterion == "loo":
             with warnings.catch_warnings(record=True, action="always") as caught:
-                result = fit.loo(max_refits=max_refits, random_seed=random_seed)
+                result = loo(fit, max_refits, random_seed)
             for warning in caught:
                 warnings.warn(f"{name!r}: {warning.message}", warning.category, stacklevel=2)
             results[name] = _restricted(result, "p_loo_i", rows, jacobian)
         else:
-            ahead = replace(fit.lfo(int(rows[0]), random_seed=random_seed), min_observations=first)
+            ahead = replace(
+                lfo(fit, int(rows[0]), 1, "approx", random_seed), min_observations=first
+            )
             results[name] = _restricted(ahead, "p_lfo_i", rows - rows[0], jacobian)
         if not np.isfinite(results[name].elpd):
             time = models[name].time[rows[np.isfinite(results[name].elpd_i.values).argmin()]]
@@ -120,14 +120,14 @@ def _check_fits(fits: Any) -> None:
             "compare takes a dict of two or more fits, such as {'a': fit_a, 'b': fit_b}."
         )
     for name, fit in fits.items():
-        if not isinstance(fit, BayesFit):
+        if not isinstance(fit, Posterior):
             raise ModelError(
                 f"{name!r} is of type {type(fit).__name__}, but compare needs Bayesian fits, from "
                 "model.fit(). A maximum-likelihood fit has `aic` and `bic` instead."
             )
 
 
-def _shared_rows(models: dict[str, "DGTM"]) -> dict[str, Array]:
+def _shared_rows(models: dict[str, Model]) -> dict[str, Array]:
     """Return where the times that all models use stand among each one's rows."""
     times = [model.time for model in models.values()]
     common = reduce(lambda kept, other: kept[kept.isin(other)], times)
@@ -152,7 +152,7 @@ def _shared_rows(models: dict[str, "DGTM"]) -> dict[str, Array]:
     return {name: model.time.get_indexer(common) for name, model in models.items()}
 
 
-def _one_scale(models: dict[str, "DGTM"], shared: dict[str, Array]) -> tuple[str, dict[str, Array]]:
+def _one_scale(models: dict[str, Model], shared: dict[str, Array]) -> tuple[str, dict[str, Array]]:
     """Return the name of the common scale, and what takes each model's log densities to it."""
     (lead, leader), *_ = models.items()
     responses = {name: model.design.y[shared[name]] for name, model in models.items()}
@@ -192,7 +192,7 @@ def _one_scale(models: dict[str, "DGTM"], shared: dict[str, Array]) -> tuple[str
     ), jacobians
 
 
-def _column(model: "DGTM") -> Array:
+def _column(model: Model) -> Array:
     column = model.sample.response.column
     values = None if column is None else model.table.values(column)
     if values is None or values.dtype == object:

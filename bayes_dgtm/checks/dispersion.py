@@ -1,19 +1,16 @@
 """The score test of constant dispersion."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
+from bayes_dgtm.design.centring import Centring
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.baseline import fit_baseline, project
-from bayes_dgtm.inference.information import aliased, inverse, predictors_at, score_and_information
+from bayes_dgtm.inference.information import aliased, inverse, score_and_information
 from bayes_dgtm.inference.ml import find_maximum
-from bayes_dgtm.inference.problem import Centring
-
-if TYPE_CHECKING:
-    from bayes_dgtm.model import DGTM
+from bayes_dgtm.inference.model import Model, rebuilt
 
 
 @dataclass(frozen=True)
@@ -28,39 +25,28 @@ class ScoreTest:
         return f"Score test of constant dispersion: χ² = {self.statistic:.4g} on {self.df} df, p = {self.p_value:.3g}"
 
 
-def dispersion_test(model: "DGTM") -> ScoreTest:
-    """Test one constant dispersion against the model's dispersion submodel.
-
-    The mean, the delay and the thresholds are estimated under the null. The statistic is U'I⁻¹U
-    with the expected information; for a Gaussian response in one regime it is Breusch and
-    Pagan's. A dispersion with a threshold of its own is tested at the mean's.
-
-    Returns
-    -------
-    ScoreTest
-        With ``statistic``, ``df`` and ``p_value``.
-    """
+def dispersion_test(model: Model) -> ScoreTest:
+    """Test one constant dispersion against the model's dispersion submodel."""
     if not model.design.family.has_dispersion:
         raise ModelError(f"The {model.design.family} family has no dispersion to test.")
-    if model.design.splits.own_dispersion:
+    if model.design.rule.apart:
         fixed = model.specification.thresholds
-        model = model.replace(dispersion_threshold="shared", thresholds=fixed and fixed[:1])
+        model = rebuilt(model, dispersion_threshold="shared", thresholds=fixed and fixed[:1])
     design, null = model.design, model.design.with_constant_dispersion()
     found, centring = find_maximum(null, fit_baseline(null), margin=0.0), Centring(design)
-    coefficients = centring.to_reported @ project(
-        centring, "dispersion", found.coefficients[-1], offsets=False
+    own, constant = design.positions("dispersion"), null.positions("dispersion")
+    level = found.coefficients[constant].item()
+    coefficients = centring.to_reported @ project(centring, "dispersion", level, offsets=False)
+    coefficients[np.delete(np.arange(len(coefficients)), own)] = np.delete(
+        found.coefficients, constant
     )
-    coefficients[design.positions("mean")] = found.coefficients[:-1]
-    reached, wanted = (
-        predictors_at(design, coefficients, found.split),
-        predictors_at(null, found.coefficients, found.split),
-    )
-    if not np.allclose(reached[1], wanted[1], atol=1e-6):
+    wanted = null.at_split(found.coefficients, found.split).zeta
+    if not np.allclose(design.at_split(coefficients, found.split).zeta, wanted, atol=1e-6):
         raise ModelError(
             "The dispersion formula cannot express a constant dispersion. Give it an intercept."
         )
     score, information = score_and_information(centring, coefficients, found.split)
-    df = int((~aliased(information))[design.positions("dispersion")].sum()) - 1
+    df = int((~aliased(information))[own].sum()) - 1
     if df < 1:
         raise ModelError(
             "The model's dispersion is constant already. Add terms to `dispersion`, or a regime."

@@ -1,25 +1,23 @@
 """The groups that ArviZ's checks need, made on request."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayes_dgtm.checks.pointwise import integrated_chunks
 from bayes_dgtm.checks.predictive import conditional_log_likelihood, one_step_draws
-from bayes_dgtm.design.labels import COEFFICIENTS, RESPONSE, from_dataset, plain_times, to_dataset
-from bayes_dgtm.design.likelihood import Parameters
+from bayes_dgtm.design.labels import RESPONSE, from_dataset, plain_times, to_dataset, variables
+from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.errors import ModelError
-from bayes_dgtm.priors.joint import JointPrior
+from bayes_dgtm.inference.estimates import Posterior
+from bayes_dgtm.inference.model import Model, draw_prior
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import Seed, choice, generator, listed, whole
 
 if TYPE_CHECKING:
     import xarray as xr
-
-    from bayes_dgtm.model import DGTM
 
 
 GROUPS = ("log_likelihood", "posterior_predictive", "log_prior", "prior", "prior_predictive")
@@ -28,39 +26,18 @@ _PRIOR_DRAWS = 500
 
 
 def to_arviz(
-    fit: Any,
-    groups: str | Sequence[str] = GROUPS,
-    *,
-    marginalize: bool = True,
-    thin: int = 1,
-    random_seed: Seed = 0,
+    fit: Posterior,
+    idata: "xr.DataTree",
+    groups: str | Sequence[str],
+    marginalize: bool,
+    thin: int,
+    random_seed: Seed,
 ) -> "xr.DataTree":
-    """Return a copy of ``idata`` with the groups that ArviZ's checks need.
-
-    Parameters
-    ----------
-    groups : str or sequence of str
-        Any of ``"log_likelihood"``, ``"posterior_predictive"``, ``"log_prior"``, ``"prior"`` and
-        ``"prior_predictive"``, which brings ``"prior"`` along. Predictive draws are one step
-        ahead of the observed lags, and paired with the draws of the parameters.
-    marginalize : bool
-        If true, a row's log likelihood is given the other rows, with the delay and thresholds
-        integrated out, as LOO needs. If false it is given each draw's delay and thresholds, so
-        that the rows sum to the joint log likelihood, as power-scaling assumes.
-    thin : int
-        Keep every so many draws of each chain.
-    random_seed : int or numpy.random.Generator
-
-    Returns
-    -------
-    xarray.DataTree
-        The response is the variable ``y``, over ``time``. A ``delay`` or ``threshold`` that is
-        the same in all posterior draws is a coordinate, and not a variable.
-    """
+    """Return a copy of ``idata`` with the groups that ArviZ's checks need."""
     wanted = {choice(group, "A group", GROUPS) for group in listed(groups, "groups")}
-    thin = whole(thin, "thin", 1, fit.sampling["draws"])
-    model, chains = fit.model, fit.sampling["chains"]
-    tree = fit.idata.isel(draw=slice(None, None, thin), missing_dims="ignore").copy(deep=True)
+    thin = whole(thin, "thin", 1, fit.sampling.draws)
+    model, chains = fit.model, fit.sampling.chains
+    tree = idata.isel(draw=slice(None, None, thin), missing_dims="ignore").copy(deep=True)
     design, parameters = model.design, from_dataset(model.design, tree["posterior"])
     if wanted & {"log_likelihood", "posterior_predictive"}:
         check_cells(len(parameters), len(design.y), "Raise `thin`; fit.loo() has no such limit.")
@@ -77,16 +54,14 @@ def to_arviz(
         add("posterior_predictive", _responses(model, parameters, for_posterior))
     if "log_prior" in wanted:
         densities = replace(
-            parameters, coefficients=_log_prior(model.prior, parameters.coefficients)
+            parameters, coefficients=model.prior.log_densities(parameters.coefficients)[0]
         )
         labelled = to_dataset(design, densities, chains).assign_coords(
             draw=tree["posterior"]["draw"]
         )
-        tree["log_prior"] = labelled[
-            [name for name, _ in COEFFICIENTS.values() if name in labelled]
-        ]
+        tree["log_prior"] = labelled[[name for name, *_ in variables(design)]]
     if wanted & {"prior", "prior_predictive"}:
-        drawn = model.draw_prior(min(_PRIOR_DRAWS, len(parameters)), for_prior)
+        drawn = draw_prior(model, min(_PRIOR_DRAWS, len(parameters)), for_prior)
         tree["prior"] = to_dataset(design, drawn)
         if "prior_predictive" in wanted:
             check_cells(len(drawn), len(design.y), "Raise `thin`, or leave out prior_predictive.")
@@ -109,7 +84,7 @@ def check_cells(draws: int, rows: int, advice: str) -> None:
         )
 
 
-def by_row(model: "DGTM", values: Array, chains: int) -> "xr.Dataset":
+def by_row(model: Model, values: Array, chains: int) -> "xr.Dataset":
     """Label values by (draw, row), for the last rows that the model uses."""
     import xarray as xr
 
@@ -122,23 +97,8 @@ def by_row(model: "DGTM", values: Array, chains: int) -> "xr.Dataset":
     return xr.Dataset({RESPONSE: (tuple(coords), values)}, coords)
 
 
-def _responses(model: "DGTM", parameters: Parameters, rng: np.random.Generator) -> Array:
+def _responses(model: Model, parameters: Parameters, rng: np.random.Generator) -> Array:
     """Draw responses, as integers for counts if they fit, since rootograms take nothing else."""
     values = one_step_draws(model.design, parameters, rng)
     countable = model.design.family.support.discrete and (values < 2.0**63).all()
     return values.astype(np.int64) if countable else values
-
-
-def _log_prior(prior: JointPrior, coefficients: Array) -> Array:
-    """Return each coefficient's term of the log prior; centring has a unit Jacobian."""
-    centred = coefficients @ prior.centring.to_centred.T
-    mean, sd = np.array([one.normal or (0.0, 1.0) for one in prior.priors]).T
-    densities = -0.5 * ((centred - mean) / sd) ** 2 - np.log(sd * math.sqrt(2 * math.pi))
-    for one, positions in prior.custom.items():
-        import pymc as pm
-
-        from bayes_dgtm.priors.distributions import distribution
-
-        density = pm.logp(distribution(one), centred[:, positions])
-        densities[:, positions] = density.eval(mode="FAST_COMPILE")
-    return densities

@@ -5,60 +5,34 @@ import itertools
 import math
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from bayes_dgtm.errors import DGTMWarning, ModelError
 from bayes_dgtm.formulas import Expression, syntax
 from bayes_dgtm.formulas.algebra import Term, parse_terms
+from bayes_dgtm.inference.estimates import MaximumLikelihood
 from bayes_dgtm.inference.ml import find_maximum
+from bayes_dgtm.inference.model import Model, rebuilt
 from bayes_dgtm.utils.arguments import choice, whole
-
-if TYPE_CHECKING:
-    from bayes_dgtm.model import DGTM
 
 MAX_MODELS = 5000
 _LAG = "\0"
 _COLUMNS = ("log_likelihood", "parameters", "aic", "bic", "delay", "thresholds")
 
 
-class LagSelection(NamedTuple):
+class LagSelection[M: Model](NamedTuple):
     """The criteria of all orders, the best first, and the best model on their common rows."""
 
     table: pd.DataFrame
-    model: "DGTM"
+    model: M
 
 
-def select_lags(
-    model: "DGTM",
-    max_lag: int,
-    criterion: str = "aic",
-    *,
-    min_lag: int = 0,
-    progressbar: bool = False,
-    n_jobs: int = 1,
-) -> LagSelection:
-    """Choose each regime's order by maximum likelihood, on the rows that the longest order leaves.
-
-    The mean's lags of the response, or of a transform such as ``log(lag(y, 1))``, are replaced by
-    lags 1 to p. The other terms and the model's delays stay.
-
-    Parameters
-    ----------
-    max_lag, min_lag : int
-        The range of orders. All combinations are fitted, up to 5,000.
-    criterion : {"aic", "bic"}
-    progressbar : bool
-    n_jobs : int
-        Worker processes, or -1 for all cores.
-
-    Returns
-    -------
-    LagSelection
-        ``table`` has a row for each combination, with NaN where it cannot be fitted.
-        ``model.replace(subset=None)`` frees the chosen ``model`` from the common rows.
-    """
+def select_lags[M: Model](
+    model: M, max_lag: int, criterion: str, min_lag: int, progressbar: bool, n_jobs: int
+) -> LagSelection[M]:
+    """Choose each regime's order by maximum likelihood, on the rows that the longest order leaves."""
     from bayes_dgtm.utils.parallel import run_tasks
 
     max_lag, regimes = whole(max_lag, "max_lag", 1, 400), model.specification.regimes
@@ -73,8 +47,8 @@ def select_lags(
     fixed: dict[str, Any] = {"priors": None}
     if model.delays:  # by default they would follow the longest lag
         fixed |= {"delay": model.delays, "delay_weights": model.specification.delay_weights}
-    longest = model.replace(formula=formulas([max_lag] * regimes), **fixed)
-    common = longest.replace(subset=longest.time)
+    longest = rebuilt(model, formula=formulas([max_lag] * regimes), **fixed)
+    common = rebuilt(longest, subset=longest.time)
     combinations = list(itertools.product(orders, repeat=regimes))
     rows = run_tasks(
         partial(_criteria, common),
@@ -89,17 +63,17 @@ def select_lags(
     table = pd.DataFrame(rows, index, _COLUMNS).sort_values(criterion, kind="stable")
     if table[criterion].isna().all():
         raise ModelError("The likelihood has no maximum at any order. Raise `trim`.")
-    chosen = common.replace(formula=formulas(table.index[0]))
+    chosen = rebuilt(common, formula=formulas(table.index[0]))
     try:
-        chosen = chosen.replace(priors=model.arguments["priors"])
+        chosen = rebuilt(chosen, priors=model.arguments["priors"])
     except ModelError as error:
         warnings.warn(
-            f"The chosen model has the default priors: {error}", DGTMWarning, stacklevel=2
+            f"The chosen model has the default priors: {error}", DGTMWarning, stacklevel=3
         )
     return LagSelection(table if regimes > 1 else table.iloc[:, :4], chosen)
 
 
-def _parts(model: "DGTM") -> tuple[str, list[list[str]]]:
+def _parts(model: Model) -> tuple[str, list[list[str]]]:
     """Return the lagged term with `_LAG` for its lag, and each regime's other terms."""
     sides = [parse_terms(side) for side in model.specification.sides("mean")]
     patterns = {term: _pattern(term, model) for terms in sides for term in terms}
@@ -123,7 +97,7 @@ def _parts(model: "DGTM") -> tuple[str, list[list[str]]]:
     return lagged.pop() if lagged else f"lag({model.sample.response.name}, {_LAG})", others
 
 
-def _pattern(term: Term, model: "DGTM") -> str | None:
+def _pattern(term: Term, model: Model) -> str | None:
     """Return the term with `_LAG` for its lag, if it is a function of one lag of the response."""
     calls = [
         node for tree in term.factors for node in ast.walk(tree) if syntax.called(node) == "lag"
@@ -138,7 +112,7 @@ def _pattern(term: Term, model: "DGTM") -> str | None:
     return None
 
 
-def _is_own(text: str, model: "DGTM") -> bool:
+def _is_own(text: str, model: Model) -> bool:
     """Return whether an expression is the response, or a transform of its current value alone."""
     response = model.sample.response
     try:
@@ -159,12 +133,12 @@ def _formulas(response: str, lagged: str, others: list[list[str]], orders: Any) 
     return formulas
 
 
-def _criteria(common: "DGTM", formulas: list[str]) -> tuple:
-    from bayes_dgtm.results.ml import MLFit
+def _criteria(common: Model, formulas: list[str]) -> tuple:
 
     try:
-        model = common.replace(formula=formulas)
-        fit = MLFit(model, find_maximum(model.design, model.baseline, margin=0.0))
+        model = rebuilt(common, formula=formulas)
+        fit = MaximumLikelihood(model, find_maximum(model.design, model.baseline, margin=0.0))
     except ModelError:
         return (math.nan,) * len(_COLUMNS)
-    return fit.log_likelihood, fit.parameter_count, fit.aic, fit.bic, fit.delay, fit.thresholds
+    rule = int(fit.parameters.delay[0]), tuple(fit.parameters.thresholds[0].tolist())
+    return fit.log_likelihood, fit.parameter_count, fit.aic, fit.bic, *rule

@@ -1,20 +1,19 @@
 """The refits that ArviZ's leave-future-out asks for. Importing this module imports ArviZ."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 from arviz_stats import SamplingWrapper
 
 from bayes_dgtm.checks.groups import by_row
-from bayes_dgtm.checks.past import model_before, origin_generator, quiet_fit, scoring_later_rows
-from bayes_dgtm.design.labels import RESPONSE, from_dataset
-from bayes_dgtm.design.likelihood import row_terms
-from bayes_dgtm.forecasting.process import Evaluator, Process
+from bayes_dgtm.checks.past import model_before, origin_generator, scoring_later_rows
+from bayes_dgtm.design.labels import RESPONSE, from_dataset, to_dataset
+from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.formulas import Source
-
-if TYPE_CHECKING:
-    from bayes_dgtm.model import DGTM
+from bayes_dgtm.inference.estimates import Posterior, Sampling
+from bayes_dgtm.inference.model import Model
+from bayes_dgtm.inference.posterior import refit
 
 _ROWS_AT_ONCE = 100
 
@@ -22,36 +21,41 @@ _ROWS_AT_ONCE = 100
 class PastOnly(SamplingWrapper):
     """Fits the rows before an origin, and scores those from it on."""
 
-    def __init__(self, model: "DGTM", sampling: dict[str, Any], entropy: int) -> None:
+    def __init__(self, model: Model, sampling: Sampling, entropy: int) -> None:
         super().__init__(model)
         self._sampling, self._entropy = sampling, entropy
         self.converged: list[bool] = []
 
-    def sel_observations(self, idx: np.ndarray) -> tuple["DGTM", "DGTM"]:
+    def sel_observations(self, idx: np.ndarray) -> tuple[Model, Model]:
         """Return the model of the rows before ``idx``; it also says which rows are left."""
         past = model_before(self.model, int(idx[0]))
         return past, past
 
-    def sample(self, modified_observed_data: "DGTM") -> xr.DataTree:
+    def sample(self, modified_observed_data: Model) -> xr.DataTree:
         """Fit the model of the past."""
         rng = origin_generator(self._entropy, len(modified_observed_data.time))
-        fit = quiet_fit(modified_observed_data, self._sampling, rng)
+        fit = refit(modified_observed_data, self._sampling, rng)
         self.converged.append(fit.convergence.problem() is None)
-        return fit.idata
+        return posterior_tree(fit)
 
     def get_inference_data(self, fitted_model: xr.DataTree) -> xr.DataTree:
         """Return what `sample` did."""
         return fitted_model
 
-    def log_likelihood__i(self, excluded_obs: "DGTM", idata__i: xr.DataTree) -> xr.DataArray:
+    def log_likelihood__i(self, excluded_obs: Model, idata__i: xr.DataTree) -> xr.DataArray:
         """Return the log density of each later row, by chain, draw and time."""
         past, model, design = excluded_obs, self.model, self.model.design
-        evaluator = Evaluator(Process.of(past), from_dataset(past.design, idata__i["posterior"]))
+        process, drawn = Process.of(past), from_dataset(past.design, idata__i["posterior"])
         source, parts = Source.of(model.table), []
         for start in range(len(past.time), len(model.time), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             with scoring_later_rows(past):
-                given = evaluator.at(source, model.sample.rows[rows])
-            y, size = design.y[rows], design.size[rows]
-            parts.append(row_terms(design.family, design.link, y, size, given.eta, given.zeta)[0])
-        return by_row(model, np.hstack(parts), self._sampling["chains"])[RESPONSE]
+                given = process.at(drawn, source, model.sample.rows[rows]).distribution
+            parts.append(replace(given, size=design.size[rows]).log_density(design.y[rows]))
+        return by_row(model, np.hstack(parts), self._sampling.chains)[RESPONSE]
+
+
+def posterior_tree(fit: Posterior) -> xr.DataTree:
+    """Return the draws as ArviZ takes them."""
+    posterior = to_dataset(fit.model.design, fit.parameters, fit.sampling.chains)
+    return xr.DataTree.from_dict({"posterior": posterior})

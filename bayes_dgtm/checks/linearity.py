@@ -3,13 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_dgtm.design.layout import Design
-from bayes_dgtm.design.likelihood import Parameters
-from bayes_dgtm.design.specification import SUBMODELS
+from bayes_dgtm.design.design import Design
 from bayes_dgtm.errors import DGTMError, ModelError
 from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import check_size, spread
@@ -17,11 +14,9 @@ from bayes_dgtm.forecasting.replicate import replicate
 from bayes_dgtm.formulas import Terms
 from bayes_dgtm.inference.baseline import fit_baseline
 from bayes_dgtm.inference.ml import Maximum, find_maximum
+from bayes_dgtm.inference.model import Model, rebuilt
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import Seed, generator, whole
-
-if TYPE_CHECKING:
-    from bayes_dgtm.model import DGTM
 
 # Replicates in one task: enough to outweigh the cost of sending the models to a worker.
 _BATCH = 20
@@ -67,48 +62,18 @@ class LinearityTest:
 
 
 def linearity_test(
-    model: "DGTM",
-    replicates: int = 499,
-    random_seed: Seed = None,
-    *,
-    progressbar: bool = True,
-    n_jobs: int = 1,
+    model: Model, replicates: int, random_seed: Seed, progressbar: bool, n_jobs: int
 ) -> LinearityTest:
-    """Test one regime fewer against the model, on the same rows.
-
-    The statistic is twice the gain in log likelihood, maximised over the delay and thresholds.
-    Replicates are simulated recursively from the null's estimates, or from the observed lags if
-    more than 1% of the paths run away. Unless the dispersion is shared, a change in it alone
-    counts as a regime.
-
-    Parameters
-    ----------
-    replicates : int
-        Up to 100,000. The p-value cannot fall below 1 / (replicates + 1).
-    random_seed : int or numpy.random.Generator, optional
-    progressbar : bool
-    n_jobs : int
-        Worker processes, or -1 for all cores. The result does not depend on it.
-
-    Returns
-    -------
-    LinearityTest
-        With ``statistic`` and ``p_value``.
-
-    Raises
-    ------
-    ModelError
-        If the model with one regime fewer is not a special case of this one.
-    """
+    """Test one regime fewer against the model, on the same rows."""
     from bayes_dgtm.utils.parallel import run_tasks
 
     replicates, rng = whole(replicates, "replicates", 1, 100_000), generator(random_seed)
     check_size(replicates, len(model.table))
     null = _null(model)
     statistic, found = _statistic(model.design, null.design)
-    estimate = Parameters.at_splits(null.design, found.coefficients[None], found.split[None])
+    estimate = null.design.splits.parameters(found.coefficients[None], found.split[None])
     drawn = replicate(null, spread(estimate, replicates), rng)
-    feedback = Process.of(model).feeds_back(model.delays, model.sample.rows)
+    feedback = Process.of(model).feeds_back(model.sample.orderings, model.sample.rows)
     series = [
         (
             values,
@@ -143,7 +108,7 @@ def linearity_test(
     )
 
 
-def _null(model: "DGTM") -> "DGTM":
+def _null(model: Model) -> Model:
     spec = model.specification
     if spec.regimes == 1:
         raise ModelError("A model with one regime has nothing to test. Give it two.")
@@ -151,14 +116,14 @@ def _null(model: "DGTM") -> "DGTM":
         raise ModelError(
             "With several fixed `thresholds` it is not clear which to drop. Leave them free."
         )
-    for submodel in SUBMODELS:
-        sides = getattr(model.sample, submodel)
+    for submodel, sides in model.sample.terms.items():
         if not all(_same(sides[0], terms) for terms in sides):
             raise ModelError(
                 f"The regimes' {submodel} terms differ, so a model with one regime fewer is not "
                 "nested in this one. Test with one formula that holds the terms of all regimes."
             )
-    return model.replace(
+    return rebuilt(
+        model,
         formula=spec.formula[0],
         dispersion=spec.dispersion[0],
         regimes=spec.regimes - 1,
@@ -181,9 +146,7 @@ def _statistic(design: Design, null: Design) -> tuple[float, Maximum]:
     return max(2 * float(larger.log_likelihood - smaller.log_likelihood), 0.0), smaller
 
 
-def _bootstrap(
-    model: "DGTM", null: "DGTM", series: list[tuple[Array, Array | None]]
-) -> list[float]:
+def _bootstrap(model: Model, null: Model, series: list[tuple[Array, Array | None]]) -> list[float]:
     """Return the statistic of each series: its responses, and its column if the lags are its own."""
     statistics, name = [], Process.of(model).column
     for values, column in series:
@@ -192,7 +155,7 @@ def _bootstrap(
                 designs = [replace(m.design, y=np.array(values)) for m in (model, null)]
             else:
                 data = model.table.with_column(name, column)
-                designs = [m.replace(data=data, priors=None).design for m in (model, null)]
+                designs = [rebuilt(m, data, priors=None).design for m in (model, null)]
             statistics.append(_statistic(*designs)[0])
         except DGTMError:
             statistics.append(math.nan)

@@ -3,26 +3,22 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayes_dgtm.errors import ConvergenceWarning, DataError, DGTMError, ModelError
+from bayes_dgtm.inference.model import Model, rebuilt
 from bayes_dgtm.utils.arguments import whole
 
-if TYPE_CHECKING:
-    from bayes_dgtm.model import DGTM
-    from bayes_dgtm.results.bayes import BayesFit
 
-
-def model_before(model: "DGTM", row: int) -> "DGTM":
+def model_before(model: Model, row: int) -> Model:
     """Build the model anew from the data before one of the rows that it uses.
 
     Candidates, default priors, scales, knots and levels are all learnt again.
     """
     position = int(model.sample.rows[row])
     try:
-        past = model.replace(data=model.table.head(position), subset=model.time[:row])
+        past = rebuilt(model, model.table.head(position), subset=model.time[:row])
     except DGTMError as error:
         raise type(error)(
             f"The {row:,} rows before {model.table.label(position)} are not enough to fit the model; "
@@ -37,7 +33,7 @@ def model_before(model: "DGTM", row: int) -> "DGTM":
 
 
 @contextmanager
-def scoring_later_rows(past: "DGTM") -> Iterator[None]:
+def scoring_later_rows(past: Model) -> Iterator[None]:
     """Explain an error, such as a new category, that the model of all the rows would not raise."""
     try:
         yield
@@ -53,12 +49,6 @@ def origin_generator(entropy: int, row: int) -> np.random.Generator:
     return np.random.default_rng([entropy, row])
 
 
-def quiet_fit(model: "DGTM", sampling: dict[str, Any], rng: np.random.Generator) -> "BayesFit":
-    """Fit without a bar, and leave it to `warn_of_refits` to speak of convergence."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return model.fit(**sampling, random_seed=rng, progressbar=False)
-
-
 def warn_of_refits(converged: list[bool]) -> None:
     """Warn once if any refit may not have converged."""
     if not all(converged):
@@ -66,7 +56,7 @@ def warn_of_refits(converged: list[bool]) -> None:
             f"{converged.count(False)} of the {len(converged)} refits may not have converged. "
             "Start from a fit with more `draws`, or raise `min_observations`.",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

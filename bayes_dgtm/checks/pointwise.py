@@ -1,19 +1,19 @@
 """Each row's log density given the other rows, with the delay and thresholds integrated out."""
 
 import math
-import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from bayes_dgtm.design.layout import Design
-from bayes_dgtm.inference.problem import Centring, build_problem
+from bayes_dgtm.design.centring import Centring
+from bayes_dgtm.design.design import Design
+from bayes_dgtm.inference.problem import build_problem
 from bayes_dgtm.kernels.rows import WORKSPACE, state_log_densities
 from bayes_dgtm.kernels.structures import Problem, Tracks
 from bayes_dgtm.kernels.sums import best_case, leave_one_out, scratch_space
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.jit import kernel, routine
+from bayes_dgtm.utils.threads import thread_limit, thread_pool
 
 _LOST_IN_ROUNDING = 37.0  # log units
 _CHUNK_CELLS = 20_000_000
@@ -23,13 +23,13 @@ def integrated_chunks(design: Design, coefficients: Array) -> Iterator[Array]:
     """Yield log p(y[t] | other rows, coefficients) by (draw, row), some draws at a time."""
     centring = Centring(design)
     problem, centred = build_problem(centring), coefficients @ centring.to_centred.T
-    threads, rows = os.cpu_count() or 1, len(design.y)
+    threads, rows = thread_limit(), len(design.y)
     length = max(_CHUNK_CELLS // rows, threads)
 
     def fill(values: Array, out: Array) -> None:
         _fill_pointwise(problem, design.splits.tracks, values, out)
 
-    with ThreadPoolExecutor(threads) as pool:
+    with thread_pool() as pool:
         for start in range(0, len(centred), length):
             values = centred[start : start + length]
             out = np.empty((len(values), rows))
@@ -64,7 +64,7 @@ def _log_sum_of_states(others: Array, row: int) -> float:
 @kernel
 def _only(tracks: Tracks, kept: Array) -> Tracks:
     return Tracks(
-        tracks.delay[kept], tracks.states[kept], tracks.min_rows[kept],
+        tracks.ordering[kept], tracks.states[kept], tracks.min_rows[kept],
         tracks.cut_weight[kept], tracks.log_prior[kept], tracks.order,
     )  # fmt: skip
 
@@ -72,9 +72,9 @@ def _only(tracks: Tracks, kept: Array) -> Tracks:
 @kernel
 def _fill_pointwise(problem: Problem, tracks: Tracks, values: Array, out: Array) -> None:
     rows, segments = out.shape[1], tracks.states.shape[1]
-    densities, spare = np.empty((len(problem.states), rows)), np.empty(rows)
+    densities, spare = np.empty((len(problem.terms), rows)), np.empty(rows)
     work, scratch = np.zeros(WORKSPACE), scratch_space(tracks)
-    bounds, best = np.empty(len(tracks.delay)), np.empty(segments)
+    bounds, best = np.empty(len(tracks.ordering)), np.empty(segments)
     kept = np.ones(len(bounds), np.bool_)
     chosen = tracks
     for draw in range(len(values)):

@@ -5,9 +5,7 @@ importance ratios and on two sums, so memory grows with the root of the number o
 """
 
 import math
-import os
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +13,7 @@ import numpy as np
 
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.threads import thread_pool
 
 _ROWS_AT_ONCE = 64  # keeps the grid of the Pareto fit in the processor's cache
 _LEAST_TAIL = 5
@@ -55,7 +54,7 @@ def _reduce(chunks: Iterable[Array], count: int) -> tuple[Array, Array, Array]:
         lowest[part] = merged[:, :count]
         log_body[part] = np.logaddexp(log_body[part], log_sum(-merged[:, count:]))
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with thread_pool() as pool:
         for chunk in chunks:
             rows = chunk.shape[1]
             if not len(lowest):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from bayes_dgtm.checks.spectral_plots import plot_predictive_spectrum, plot_resi
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.forecasting.recursion import check_size, spread
 from bayes_dgtm.forecasting.replicate import replicate
+from bayes_dgtm.inference.estimates import Estimate
 from bayes_dgtm.utils.arguments import Seed, generator, probability, whole
 
 if TYPE_CHECKING:
@@ -65,35 +66,14 @@ class ResidualSpectrum:
 
 
 def residual_spectrum(
-    fit: Any,
-    kind: str = "quantile",
-    *,
-    half_width: int | None = None,
-    prob: float = 0.95,
-    permutations: int | None = None,
-    random_seed: Seed = 0,
+    fit: Estimate,
+    kind: str,
+    half_width: int | None,
+    prob: float,
+    permutations: int | None,
+    random_seed: Seed,
 ) -> ResidualSpectrum:
-    """Hold the spectra of the residuals and of their squares against white noise.
-
-    A peak for the residuals is a cycle that the mean misses; for the squares, one that the
-    dispersion misses. Gaps stay open, with the mean in them.
-
-    Parameters
-    ----------
-    kind : {"quantile", "pearson", "deviance"}
-    half_width : int, optional
-        Of the triangular kernel; by default half the root of the number of steps. A rule that
-        follows the data would smooth a nearly white series flat.
-    prob : float
-        The probability of the bands.
-    permutations : int, optional
-        Shuffles for each test: by default 999, or 199 beyond 2,000 steps.
-    random_seed : int or numpy.random.Generator
-
-    Returns
-    -------
-    ResidualSpectrum
-    """
+    """Hold the spectra of the residuals and of their squares against white noise."""
     from bayes_dgtm import spectral
 
     rng, prob = generator(random_seed), probability(prob, "prob")
@@ -161,34 +141,9 @@ class PredictiveSpectrum:
 
 
 def predictive_spectrum(
-    fit: Any,
-    paths: int | None = None,
-    *,
-    half_width: int | None = None,
-    prob: float = 0.9,
-    random_seed: Seed = 0,
+    fit: Estimate, paths: int | None, half_width: int | None, prob: float, random_seed: Seed
 ) -> PredictiveSpectrum:
-    """Hold the data's spectrum against those of series simulated from the fit.
-
-    The replicates are recursive, with the data's covariates, gaps and bandwidth. If more than 1%
-    run away, all are drawn from the observed lags instead, and the result says so.
-
-    Parameters
-    ----------
-    paths : int, optional
-        Replicates: by default 400, or 100 beyond 2,000 steps. Each has its own posterior draw; a
-        maximum-likelihood fit plugs its estimates in.
-    half_width : int, optional
-        Of the triangular kernel; by default chosen from the data, but at most the root of the
-        number of steps, so that a nearly white series is not smoothed flat.
-    prob : float
-        The probability of the band.
-    random_seed : int or numpy.random.Generator
-
-    Returns
-    -------
-    PredictiveSpectrum
-    """
+    """Hold the data's spectrum against those of series simulated from the fit."""
     from bayes_dgtm import spectral
 
     model, prob = fit.model, probability(prob, "prob")

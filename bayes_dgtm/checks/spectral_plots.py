@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from bayes_dgtm.checks.spectra import PredictiveSpectrum, ResidualSpectrum
+
 _PERIOD_TICKS = (2, 5, 20, 50, 200, 500)
 _AXES = {"frequency": "frequency (cycles per step)", "period": "period (steps)"}
 
 
-def plot_residual_spectrum(check: Any, axis: str = "frequency") -> "Figure":
+def plot_residual_spectrum(check: "ResidualSpectrum", axis: str = "frequency") -> "Figure":
     """Plot both spectra in their white-noise bands, beside their cumulative periodograms.
 
     Parameters
@@ -43,7 +45,7 @@ def plot_residual_spectrum(check: Any, axis: str = "frequency") -> "Figure":
 
 
 def plot_predictive_spectrum(
-    check: Any, axis: str = "frequency", *, ax: "Axes | None" = None
+    check: "PredictiveSpectrum", axis: str = "frequency", *, ax: "Axes | None" = None
 ) -> "Axes":
     """Plot the data's spectrum over the band of the replicates'.
 
@@ -57,7 +59,7 @@ def plot_predictive_spectrum(
     matplotlib.axes.Axes
     """
     spectrum = _thinned(check.spectrum, choice(axis, "`axis`", _AXES))
-    ax, at = canvas.new_figure(8, 4).subplots() if ax is None else ax, spectrum[axis]
+    ax, at = canvas.axes_or_new(ax), spectrum[axis]
     label = f"{100 * check.prob:g}% of {check.paths:,} replicates"
     label += ", given the observed lags" if check.conditioned else ""
     ax.plot(at, spectrum["density"], color="0.1", label="data", zorder=3)

@@ -175,6 +175,6 @@ def _single_values(result: dg.BayesFit | dg.MLFit) -> dict[str, Any]:
     if isinstance(result, dg.BayesFit):
         several = result.model.design.splits.cuts
         return {"delay_probabilities": result.delay_probabilities().to_dict() if several else {}}
-    estimate = result.parameters.all_thresholds(result.model.design)[0].tolist()
+    estimate = result.parameters.all_thresholds[0].tolist()
     criteria = {name: getattr(result, name) for name in ("log_likelihood", "aic", "bic")}
     return {"delay": result.delay, "threshold_estimates": estimate} | criteria

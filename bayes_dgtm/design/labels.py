@@ -5,15 +5,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.design.layout import Design
-from bayes_dgtm.design.likelihood import Parameters
+from bayes_dgtm.design.design import Design
+from bayes_dgtm.design.rule import Ordering, Parameters
+from bayes_dgtm.utils import Array
 
 if TYPE_CHECKING:
     import xarray as xr
 
 RESPONSE = "y"
-#: The variable and the dimension of each submodel's coefficients.
-COEFFICIENTS = {"mean": ("beta", "mean_term"), "dispersion": ("gamma", "dispersion_term")}
+
+
+def variables(design: Design) -> list[tuple[str, str, Array]]:
+    """Return the name, the dimension and the coefficients' positions of each submodel with any."""
+    return [
+        (submodel.variable, f"{submodel.name}_term", positions)
+        for submodel in design.family.submodels
+        if len(positions := design.positions(submodel.name))
+    ]
 
 
 def coordinates(design: Design) -> dict[str, list]:
@@ -21,42 +29,25 @@ def coordinates(design: Design) -> dict[str, list]:
     labels: dict[str, list] = {}
     for submodel, regime, term in design.coefficients:
         label = f"{regime}: {term}" if design.splits.cuts else term
-        labels.setdefault(COEFFICIENTS[submodel][1], []).append(label)
+        labels.setdefault(f"{submodel}_term", []).append(label)
     if design.splits.cuts > 1:
-        labels["cut"] = threshold_labels(design)
+        labels["cut"] = design.rule.labels
     return labels
-
-
-def threshold_labels(design: Design) -> list:
-    """Return the thresholds' labels: numbers from 1, or the submodels if each has its own."""
-    return [*COEFFICIENTS] if design.splits.own_dispersion else [*range(1, design.splits.cuts + 1)]
-
-
-def plain_times(time: pd.Index) -> np.ndarray:
-    """Return times that NetCDF and ArviZ's plots accept: periods by their start, zones as UTC."""
-    if isinstance(time, pd.PeriodIndex):
-        return time.to_timestamp().to_numpy()
-    if isinstance(time, pd.DatetimeIndex) and time.tz is not None:
-        return time.tz_convert(None).to_numpy()
-    return time.to_numpy()
 
 
 def to_variables(design: Design, parameters: Parameters, chains: int = 1) -> dict[str, Any]:
     """Return each variable's dimensions and values, as xarray takes them."""
-    variables: dict[str, tuple] = {
+    found: dict[str, tuple] = {
         name: ((dim,), parameters.coefficients[:, positions])
-        for submodel, (name, dim) in COEFFICIENTS.items()
-        if len(positions := design.positions(submodel))
+        for name, dim, positions in variables(design)
     }
-    thresholds = parameters.all_thresholds(design)
-    if design.splits.cuts:
-        variables["delay"] = (), parameters.delay
-        variables["threshold"] = (
-            (("cut",), thresholds) if design.splits.cuts > 1 else ((), thresholds[:, 0])
-        )
+    if cuts := design.splits.cuts:
+        found |= {name: ((), x) for name, x in design.rule.labels_of(parameters.ordering).items()}
+        thresholds = parameters.all_thresholds
+        found["threshold"] = (("cut",), thresholds) if cuts > 1 else ((), thresholds[:, 0])
     return {
         name: (("chain", "draw", *dims), values.reshape(chains, -1, *values.shape[1:]))
-        for name, (dims, values) in variables.items()
+        for name, (dims, values) in found.items()
     }
 
 
@@ -72,13 +63,21 @@ def from_dataset(design: Design, posterior: Any) -> Parameters:
     """Invert `to_dataset`."""
     count = posterior.sizes["chain"] * posterior.sizes["draw"]
 
-    def flat(name: str) -> np.ndarray:
-        return (
-            posterior[name].to_numpy().reshape(count, -1)
-            if name in posterior
-            else np.zeros((count, 0))
-        )
+    def flat(name: str) -> Array:
+        return posterior[name].to_numpy().reshape(count, -1)
 
-    delay = flat("delay")[:, 0] if design.splits.cuts else np.zeros(count, int)
-    coefficients = np.hstack([flat(name) for name, _ in COEFFICIENTS.values()])
-    return Parameters.of(design, coefficients, delay, flat("threshold"))
+    ordering, thresholds = np.zeros(count, int), np.zeros((count, 0))
+    if design.splits.cuts:
+        ordering = design.rule.find({name: flat(name) for name in Ordering._fields})
+        thresholds = flat("threshold")
+    coefficients = np.hstack([flat(name) for name, *_ in variables(design)])
+    return Parameters(design.rule, coefficients, ordering, thresholds)
+
+
+def plain_times(time: pd.Index) -> np.ndarray:
+    """Return times that NetCDF and ArviZ's plots accept: periods by their start, zones as UTC."""
+    if isinstance(time, pd.PeriodIndex):
+        return time.to_timestamp().to_numpy()
+    if isinstance(time, pd.DatetimeIndex) and time.tz is not None:
+        return time.tz_convert(None).to_numpy()
+    return time.to_numpy()

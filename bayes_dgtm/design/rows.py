@@ -1,5 +1,6 @@
 """The formulas evaluated on the table, and the common sample of rows that they leave."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_dgtm.data.table import Table
+from bayes_dgtm.design.rule import Ordering
 from bayes_dgtm.design.specification import MAX_DELAYS, Specification
 from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.families import COUNTS, Family, as_family
@@ -24,8 +26,8 @@ class Sample:
     table : Table
     response, threshold, trials : Expression
         The last two may be None.
-    mean, dispersion : tuple of Terms
-        One for each regime; ``dispersion`` is empty for a family without one.
+    terms : dict of tuple of Terms
+        By submodel, with one for each regime. A family without a dispersion has none for it.
     delays : tuple of int
     rows : numpy.ndarray
         Positions on the table's time axis of the rows that are used.
@@ -35,8 +37,7 @@ class Sample:
 
     table: Table
     response: Expression
-    mean: tuple[Terms, ...]
-    dispersion: tuple[Terms, ...]
+    terms: dict[str, tuple[Terms, ...]]
     threshold: Expression | None
     trials: Expression | None
     delays: tuple[int, ...]
@@ -49,9 +50,14 @@ class Sample:
         return self.table.time[self.rows]
 
     @property
+    def orderings(self) -> list[Ordering]:
+        """The ways of ranking the rows that are considered."""
+        return [Ordering(delay) for delay in self.delays]
+
+    @property
     def columns(self) -> list[str]:
         """The columns that the model reads, the response's first."""
-        parts: list[Any] = [self.response, *self.mean, *self.dispersion]
+        parts: list[Any] = [self.response, *itertools.chain(*self.terms.values())]
         parts += [self.threshold, self.trials]
         return list(dict.fromkeys(name for part in parts if part is not None for name in part.lags))
 
@@ -92,10 +98,8 @@ def read_sample(spec: Specification, table: Table, subset: Any = None) -> Sample
         raise ModelError(f"The response {response.name} must read a column of the data.")
     trials = Expression(spec.trials, table) if isinstance(spec.trials, str) else None
     _check_support(spec, table, response, trials)
-    mean = _terms(spec.sides("mean"), table, allow_eta=False)
-    has_dispersion = spec.family.has_dispersion
-    dispersion = _terms(spec.sides("dispersion"), table, allow_eta=True) if has_dispersion else ()
-    terms = list(dict.fromkeys(mean + dispersion))
+    sides = read_terms(spec, table)
+    terms = list(dict.fromkeys(itertools.chain(*sides.values())))
     inputs: list[Any] = terms + ([trials] if trials is not None else [])
     if any(0 in part.lags.get(response.column, ()) for part in inputs):
         raise ModelError(
@@ -125,12 +129,20 @@ def read_sample(spec: Specification, table: Table, subset: Any = None) -> Sample
         unused[reason] = int((used & ~keep).sum())
         used &= keep
     rows = np.flatnonzero(used)
-    return Sample(table, response, mean, dispersion, threshold, trials, delays, rows, unused)
+    return Sample(table, response, sides, threshold, trials, delays, rows, unused)
 
 
-def _terms(sides: list[str], table: Table, allow_eta: bool) -> tuple[Terms, ...]:
-    distinct = {side: Terms(side, table, allow_eta=allow_eta) for side in dict.fromkeys(sides)}
-    return tuple(distinct[side] for side in sides)
+def read_terms(spec: Specification, table: Table) -> dict[str, tuple[Terms, ...]]:
+    """Evaluate the right-hand side of each submodel in each regime."""
+    found = {}
+    for name, *_ in spec.family.submodels:
+        if name != "dispersion" or spec.family.has_dispersion:
+            sides = spec.sides(name)
+            distinct = {
+                side: Terms(side, table, name == "dispersion") for side in dict.fromkeys(sides)
+            }
+            found[name] = tuple(distinct[side] for side in sides)
+    return found
 
 
 def _threshold(

@@ -10,7 +10,6 @@ from bayes_dgtm.families import Family, as_family
 from bayes_dgtm.formulas import normalise, split_formula
 from bayes_dgtm.utils.arguments import choice, listed, number, whole
 
-SUBMODELS = ("mean", "dispersion")
 MAX_REGIMES = 8
 MAX_DELAYS = 400
 MAX_DELAY = 10_000
@@ -42,9 +41,19 @@ class Specification:
         """The left-hand side."""
         return str(split_formula(self.formula[0])[0])
 
+    @property
+    def size(self) -> float:
+        """A fixed number of trials, or else the family's constant."""
+        return float(self.trials if isinstance(self.trials, int) else self.family.constant)
+
+    @property
+    def apart(self) -> str | None:
+        """The submodel that has a threshold of its own."""
+        return "dispersion" if self.dispersion_threshold == "own" else None
+
     def sides(self, submodel: str) -> list[str]:
         """Return a submodel's right-hand side for each regime."""
-        formulas = self.formula if submodel == "mean" else self.dispersion
+        formulas = {"mean": self.formula, "dispersion": self.dispersion}.get(submodel, ["~ 1"])
         return [split_formula(text)[1] for text in formulas] * (self.regimes // len(formulas))
 
 
@@ -91,7 +100,7 @@ def specify(given: Mapping[str, Any]) -> Specification:
         delay=delay,
         regimes=regimes,
         trim=number(given["trim"], "trim", 0, 0.5),
-        shared=_shared(given["shared"]),
+        shared=_shared(given["shared"], family),
         priors=given["priors"],
         trials=_trials(given["trials"], family),
         delay_weights=delay_weights,
@@ -149,11 +158,11 @@ def _delays(delay: Any, weights: Any) -> tuple[tuple | None, tuple | None]:
     return tuple(d for d, _ in in_order), tuple(weight for _, weight in in_order)
 
 
-def _shared(shared: Any) -> dict[str, tuple[str, ...]]:
+def _shared(shared: Any, family: Family) -> dict[str, tuple[str, ...]]:
     if not isinstance(shared, Mapping | None):
         raise ModelError("`shared` lists terms by submodel, as in {'dispersion': ['Intercept']}.")
     return {
-        choice(submodel, "A key of `shared`", SUBMODELS): tuple(
+        choice(submodel, "A key of `shared`", [own.name for own in family.submodels]): tuple(
             str(term) for term in listed(terms, "shared")
         )
         for submodel, terms in (shared or {}).items()

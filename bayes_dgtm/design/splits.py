@@ -1,27 +1,16 @@
 """The admissible delays and thresholds, and the prior over them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayes_dgtm.design.rule import Ordering, Parameters, Rule
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.kernels.structures import Tracks
 from bayes_dgtm.kernels.sums import scratch_space, track_totals
 from bayes_dgtm.utils import Array
-
-# With its own threshold, the dispersion may switch after the mean or before it.
-_OWN_STATES = ((0, 0), (1, 1), (1, 0), (0, 1))
-_OWN_TRACKS = ((0, 2, 1), (0, 3, 1))
-
-
-def with_ties(thresholds: Array, span: float) -> Array:
-    """Raise thresholds past the values that equal them but for rounding, as 0.4 - 0.1 does 0.3.
-
-    ``span`` is the range of the threshold variable. Every comparison with it goes through here.
-    """
-    return thresholds + 1e-11 * abs(thresholds).clip(0.0, span)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,33 +18,27 @@ class Splits:
     """Every way of dividing the rows into regimes.
 
     A split is an integer vector: a track, then the positions of its cuts (see
-    `bayes_dgtm.kernels.structures`). Thresholds are listed in increasing order, except that
-    the dispersion's own threshold always follows the mean's.
+    `bayes_dgtm.kernels.structures`). Thresholds are listed as the rule has them.
 
     Attributes
     ----------
-    delays : numpy.ndarray
-        The delays that have an admissible split; ``[0]`` for one regime.
+    rule : Rule
+        With the orderings that have an admissible split.
     tau, sorted_tau : numpy.ndarray
-        The delayed threshold variable by (delay, row), in time order and sorted.
-    states : tuple
-        The mean regime and the dispersion regime of each state.
+        What the rows are ranked by, by (ordering, row), in time order and sorted.
     tracks : Tracks
     grids : tuple or None
         The values that each threshold may take, if the user listed them.
     limits : tuple
         The lowest and the highest value of any threshold.
-    own_dispersion : bool
     """
 
-    delays: Array
+    rule: Rule
     tau: Array
     sorted_tau: Array
-    states: tuple[tuple[int, int], ...]
     tracks: Tracks
     grids: tuple[Array, ...] | None = None
     limits: tuple[float, float] = (-math.inf, math.inf)
-    own_dispersion: bool = False
 
     @property
     def cuts(self) -> int:
@@ -63,29 +46,28 @@ class Splits:
         return self.tracks.cut_weight.shape[1]
 
     @property
-    def span(self) -> float:
-        """The range of the threshold variable."""
-        return float(self.sorted_tau[:, -1].max() - self.sorted_tau[:, 0].min())
+    def delays(self) -> Array:
+        """The delay of each ordering."""
+        return np.array([ordering.delay for ordering in self.rule.orderings])
 
     def by_threshold(self, track: Array | int, cuts: Array) -> Array:
         """Reorder the last axis between the order of the cuts and that of the thresholds."""
-        if not self.own_dispersion:
-            return cuts
-        dispersion_first = self.tracks.states[track, 1] == _OWN_TRACKS[1][1]
-        return np.where(np.expand_dims(dispersion_first, -1), cuts[..., ::-1], cuts)
+        # Only the second of a rule's sequences has its thresholds the other way round.
+        turned = np.expand_dims(track % len(self.rule.sequences), -1)
+        return np.where(turned, cuts[..., ::-1], cuts)
 
     def delay_of(self, splits: Array) -> Array:
         """Return the delay of each split."""
-        return self.delays[self.tracks.delay[splits[..., 0]]]
+        return self.delays[self.tracks.ordering[splits[..., 0]]]
 
     def gaps(self, splits: Array) -> tuple[Array, Array]:
         """Return the observed values on either side of each threshold of each split."""
-        delay = self.tracks.delay[splits[..., :1]]
+        ordering = self.tracks.ordering[splits[..., :1]]
         positions = self.by_threshold(splits[..., 0], splits[..., 1:])
         above = np.minimum(
-            self.sorted_tau[delay, positions], np.nextafter(self.limits[1], math.inf)
+            self.sorted_tau[ordering, positions], np.nextafter(self.limits[1], math.inf)
         )
-        return self.sorted_tau[delay, positions - 1], above
+        return self.sorted_tau[ordering, positions - 1], above
 
     def thresholds(self, splits: Array, rng: np.random.Generator | None = None) -> Array:
         """Return the thresholds of each split: the lowest that give it, or else drawn ones.
@@ -97,42 +79,58 @@ class Splits:
         if self.grids is None:
             if rng is None or np.array_equal(self.tau, np.round(self.tau)):
                 return below
-            highest = np.nextafter(above - 2 * (with_ties(above, self.span) - above), -math.inf)
+            highest = np.nextafter(above - 2 * (self.rule.with_ties(above) - above), -math.inf)
             return np.maximum(below, np.minimum(below + share * (above - below), highest))
         for j, grid in enumerate(self.grids):
-            first, stop = np.searchsorted(
-                with_ties(grid, self.span), [below[..., j], above[..., j]]
-            )
+            first, stop = np.searchsorted(self.rule.with_ties(grid), [below[..., j], above[..., j]])
             below[..., j] = grid[first + (share[..., j] * (stop - first)).astype(int)]
         return below
 
-    def locate(self, delay: Array, thresholds: Array) -> Array:
-        """Return the splits, admissible or not, of delays and of thresholds by (draw, threshold)."""
-        track, cuts = np.searchsorted(self.delays, delay), np.zeros(thresholds.shape, int)
-        thresholds = with_ties(thresholds, self.span)
-        for index in np.unique(track):
-            cuts[track == index] = np.searchsorted(
-                self.sorted_tau[index], thresholds[track == index], "right"
+    def parameters(
+        self, coefficients: Array, splits: Array, rng: np.random.Generator | None = None
+    ) -> Parameters:
+        """Return draws with the ordering and the `thresholds` of each split."""
+        ordering = self.tracks.ordering[splits[:, 0]]
+        return Parameters(self.rule, coefficients, ordering, self.thresholds(splits, rng))
+
+    def locate(self, ordering: Array, thresholds: Array) -> Array:
+        """Return the splits, admissible or not, of orderings and thresholds by (draw, threshold)."""
+        cuts, tops = np.zeros(thresholds.shape, int), self.rule.with_ties(thresholds)
+        for own in np.unique(ordering):
+            cuts[ordering == own] = self.sorted_tau[own].searchsorted(
+                tops[ordering == own], "right"
             )
-        if self.own_dispersion:
-            track, cuts = 2 * track + (cuts[:, 1] < cuts[:, 0]), np.sort(cuts)
-        return np.column_stack([track, cuts])
+        sequences, turned = len(self.rule.sequences), (np.diff(cuts) < 0).any(axis=1)
+        track = sequences * ordering + turned % sequences
+        return np.column_stack([track, self.by_threshold(track, cuts)])
+
+    def regime_shares(self, parameters: Parameters, submodel: str = "mean") -> Array:
+        """Return the share of the draws that put a row in a regime, by (row, regime)."""
+        tops = self.rule.with_ties(parameters.all_thresholds[:, self.rule.followed_by(submodel)])
+        above = np.zeros((self.rule.regimes + 1, self.tau.shape[1]))
+        above[0] = len(parameters)
+        for ordering, tau in enumerate(self.tau):
+            for j, drawn in enumerate(np.sort(tops[parameters.ordering == ordering].T), 1):
+                above[j] += np.searchsorted(drawn, tau)
+        return (above[:-1] - above[1:]).T / len(parameters)
 
     def row_states(self, split: Array) -> Array:
         """Return the state of each row, in time order."""
         track, rows = split[0], self.tau.shape[1]
         states = np.empty(rows, int)
         lengths = np.diff([0, *split[1:], rows])
-        states[self.tracks.order[self.tracks.delay[track]]] = np.repeat(
+        states[self.tracks.order[self.tracks.ordering[track]]] = np.repeat(
             self.tracks.states[track], lengths
         )
         return states
 
-    def given(self, delay: int) -> "Splits":
-        """Return the splits with no prior weight on the other delays."""
-        log_prior = np.where(
-            self.delays[self.tracks.delay] == delay, self.tracks.log_prior, -np.inf
-        )
+    def row_regimes(self, split: Array, submodel: str) -> Array:
+        """Return the regime of each row in a submodel, from 0."""
+        return np.array(self.rule.states)[self.row_states(split), self.rule.leader(submodel)]
+
+    def given(self, ordering: int) -> "Splits":
+        """Return the splits with no prior weight on the other orderings."""
+        log_prior = np.where(self.tracks.ordering == ordering, self.tracks.log_prior, -np.inf)
         return replace(self, tracks=self.tracks._replace(log_prior=log_prior))
 
     def log_prior(self, split: Array) -> float:
@@ -143,19 +141,19 @@ class Splits:
         weights = self.tracks.cut_weight[track, np.arange(self.cuts), cuts]
         return float(self.tracks.log_prior[track] + weights.sum())
 
-    def delay_prior(self) -> Array:
-        """Return the prior probability of each delay."""
-        return np.bincount(self.tracks.delay, np.exp(_prior_mass(self.tracks)))
+    def ordering_prior(self) -> Array:
+        """Return the prior probability of each ordering."""
+        return np.bincount(self.tracks.ordering, np.exp(_prior_mass(self.tracks)))
 
 
-def no_split(rows: int, states: int = 1) -> Splits:
+def no_split(rows: int, regimes: int = 1) -> Splits:
     """Return the single split of a model with one regime."""
     zero = np.zeros((1, 1), np.int64)
     tracks = Tracks(
         zero[0], zero, zero, np.zeros((1, 0, rows + 1)), np.zeros(1), np.arange(rows)[None]
     )
     flat = np.zeros((1, rows))
-    return Splits(zero[0], flat, flat, tuple((j, j) for j in range(states)), tracks)
+    return Splits(Rule(regimes=regimes), flat, flat, tracks)
 
 
 def min_rows(trim: float, rows: int, coefficients: Sequence[int]) -> list[int]:
@@ -165,53 +163,53 @@ def min_rows(trim: float, rows: int, coefficients: Sequence[int]) -> list[int]:
 
 
 def find_splits(
-    tau: Array,
-    delays: Sequence[int],
+    values: Mapping[Ordering, Array],
     least: Sequence[int],
     *,
-    delay_weights: Sequence[float] | None = None,
+    weights: Sequence[float] | None = None,
     thresholds: Sequence[float] | None = None,
     candidates: Sequence[float] | None = None,
     threshold_range: Sequence[float] | None = None,
-    own_dispersion: bool = False,
+    apart: str | None = None,
     name: str = "the threshold variable",
 ) -> Splits:
-    """Return the splits of ``tau`` (delay, row) that leave regime j ``least[j]`` rows or more."""
-    rows, cuts = tau.shape[1], 2 if own_dispersion else len(least) - 1
+    """Return the splits along each ordering that leave regime j ``least[j]`` rows or more."""
+    tau = np.array(list(values.values()))
+    rule = Rule(tuple(values), len(least), apart, float(np.ptp(tau)))
+    rows, cuts = tau.shape[1], rule.cuts
     order = np.argsort(tau, axis=1)
     sorted_tau = np.take_along_axis(tau, order, axis=1)
     lowest, highest = threshold_range or (-math.inf, math.inf)
-    span, grids = float(np.ptp(tau)), None
+    grids = None
     if thresholds is not None or candidates is not None:
         grids = tuple(
             np.array(candidates if thresholds is None else [thresholds[j]], float)
             for j in range(cuts)
         )
     counts = np.zeros((len(tau), cuts, rows + 1))
-    for values, count in zip(sorted_tau, counts, strict=True):
+    for ranked, count in zip(sorted_tau, counts, strict=True):
         if grids is None:
-            tops = with_ties(values[:-1], span)
-            inside = (lowest <= tops) & (values[:-1] <= with_ties(np.array(highest), span))
-            count[:, 1:-1] = inside & (values[1:] > tops)
+            tops = rule.with_ties(ranked[:-1])
+            inside = (lowest <= tops) & (ranked[:-1] <= rule.with_ties(np.array(highest)))
+            count[:, 1:-1] = inside & (ranked[1:] > tops)
         for j, grid in enumerate(grids or ()):
-            positions = np.searchsorted(values, with_ties(grid, span), side="right")
+            positions = np.searchsorted(ranked, rule.with_ties(grid), side="right")
             count[j] = np.bincount(positions, minlength=rows + 1)
     counts[..., : least[0]] = counts[..., max(rows - least[-1] + 1, 0) :] = 0
     with np.errstate(divide="ignore"):
         weight = np.log(counts)
-        prior = np.log(np.ones(len(tau)) if delay_weights is None else delay_weights)
+        prior = np.log(np.ones(len(tau)) if weights is None else weights)
 
     def tracks_of(kept: Array, log_prior: Array) -> Tracks:
-        delay = np.repeat(np.arange(len(kept)), 2 if own_dispersion else 1)
-        states = _OWN_TRACKS if own_dispersion else [range(len(least))]
-        middle = [(0, 0, 0), (0, 1, 0)] if own_dispersion else [(0, *least[1:-1], 0)]
-        repeats, weights = (len(kept), 1), weight[kept[delay]]
-        if own_dispersion:
-            weights[1::2] = weights[1::2, ::-1].copy()
-        return Tracks(
-            delay, np.tile(states, repeats), np.tile(middle, repeats),
-            weights, log_prior[delay], order[kept],
-        )  # fmt: skip
+        ordering, turned = np.divmod(
+            np.arange(len(kept) * len(rule.sequences)), len(rule.sequences)
+        )
+        # Equal thresholds belong to the first sequence alone.
+        middle = np.array([(0, 0, 0), (0, 1, 0)] if apart else [(0, *least[1:-1], 0)])
+        own = weight[kept[ordering]]
+        own[turned == 1] = own[turned == 1, ::-1]
+        states = np.array(rule.sequences)[turned]
+        return Tracks(ordering, states, middle[turned], own, log_prior[ordering], order[kept])
 
     everything = tracks_of(np.arange(len(tau)), np.zeros(len(tau)))
     log_counts = np.logaddexp.reduce(_prior_mass(everything).reshape(len(tau), -1), axis=1)
@@ -225,11 +223,9 @@ def find_splits(
             "never split. Lower `trim`, use fewer regimes, or choose another threshold."
         )
     log_prior = prior[kept] - np.logaddexp.reduce(prior[kept]) - log_counts[kept]
-    states = _OWN_STATES if own_dispersion else tuple((j, j) for j in range(len(least)))
-    return Splits(
-        np.asarray(delays)[kept], tau[kept], sorted_tau[kept], states,
-        tracks_of(kept, log_prior), grids, (lowest, highest), own_dispersion,
-    )  # fmt: skip
+    rule = replace(rule, orderings=tuple(rule.orderings[k] for k in kept))
+    tracks = tracks_of(kept, log_prior)
+    return Splits(rule, tau[kept], sorted_tau[kept], tracks, grids, (lowest, highest))
 
 
 def _prior_mass(tracks: Tracks) -> Array:

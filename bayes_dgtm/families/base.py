@@ -1,7 +1,8 @@
 """What a response distribution must state."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -42,6 +43,20 @@ NON_NEGATIVE = Support("zero or positive", 0.0)
 COUNTS = Support("a whole number, zero or more", 0.0, discrete=True)
 
 
+class Submodel(NamedTuple):
+    """A parameter of a family, which has a linear predictor of its own."""
+
+    name: str
+    #: The name of its coefficients in PyMC and ArviZ.
+    variable: str
+    #: From the predictor to the parameter; for the mean, the model's link does this.
+    inverse: Callable[[Array], Array] = np.positive
+
+
+def _dispersion(zeta: Array) -> Array:
+    return np.exp(np.clip(zeta, -700, 700))
+
+
 @dataclass(frozen=True)
 class Family:
     """A response distribution with a location μ and a dispersion φ.
@@ -58,6 +73,9 @@ class Family:
     default_link : {"identity", "log", "logit"}
     has_dispersion : bool
     has_trials : bool
+    submodels : tuple of Submodel
+        The mean and the dispersion. Each further one adds a last argument to the methods that
+        take ``zeta`` or ``phi``, and a derivative to `score`.
     """
 
     name: ClassVar[str]
@@ -65,6 +83,10 @@ class Family:
     default_link: ClassVar[str] = "identity"
     has_dispersion: ClassVar[bool] = True
     has_trials: ClassVar[bool] = False
+    submodels: ClassVar[tuple[Submodel, ...]] = (
+        Submodel("mean", "beta"),
+        Submodel("dispersion", "gamma", _dispersion),
+    )
 
     @staticmethod
     def log_density(y: float, cached: float, size: float, theta: float, zeta: float) -> float:
@@ -78,9 +100,9 @@ class Family:
 
     @staticmethod
     def information(size: float, theta: float, zeta: float) -> tuple:
-        """Return the variances of the two scores, which are taken to be uncorrelated.
+        """Return the scores' variances, then any covariances, row by row below the diagonal.
 
-        The second may be rough if the family has a `quadrature`.
+        Those that do not involve the mean may be rough if the family has a `quadrature`.
         """
         raise NotImplementedError
 
@@ -97,7 +119,7 @@ class Family:
         """Return the mean and the variance of y."""
         raise NotImplementedError
 
-    def quadrature(self, mu: Array, phi: Array) -> tuple[Array, Array] | None:
+    def quadrature(self, mu: Array, phi: Array, *others: Array) -> tuple[Array, Array] | None:
         """Return points y and their widths, a column for each row, to take expectations over."""
         return None
 

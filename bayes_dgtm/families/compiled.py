@@ -8,15 +8,16 @@ from numba import types
 
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.families.base import Family
-from bayes_dgtm.utils.jit import OPTIONS, inlined, on_stack, stamped
+from bayes_dgtm.utils.jit import OPTIONS, inlined, load, on_stack, stamped, store
 
 #: Rows are worked on in blocks that stay in the first-level cache.
 BLOCK = 256
-#: What a call writes to the three rows of its output: the log density; that and the two
-#: scores; or the two expected informations, in the places of the scores.
+#: What a call writes to the rows of its output: the log density; that and the scores; or the
+#: expected information.
 DENSITY, SCORES, INFORMATION = range(3)
-
-_LANES, _OUTPUT = 8, 3 * BLOCK
+MAX_SUBMODELS = 5
+MAX_PAIRS = MAX_SUBMODELS * (MAX_SUBMODELS + 1) // 2
+_LANES, _OUTPUT = 8, MAX_PAIRS * BLOCK
 _POINTER = types.CPointer(types.float64)
 _SIGNATURE = types.void(types.int64, types.int64, types.int64, *[_POINTER] * 7)
 compilable = cache(inlined)
@@ -33,7 +34,7 @@ def _whole_table(sizes: Any, table: Any, row: int) -> Any:
 
 
 @cache
-def block_function(family: type[Family]) -> Any:
+def block_function(family: type[Family], submodels: int) -> Any:
     """Return the family's compiled function; kernels call it by its ``address``."""
     log_density, score, information = (
         compilable(method) for method in (family.log_density, family.score, family.information)
@@ -42,50 +43,54 @@ def block_function(family: type[Family]) -> Any:
     has_table = family.table is not Family.table
     size = _whole_table if has_table else _row_size
 
+    others, pairs = submodels - 1, submodels * (submodels + 1) // 2
+
     def evaluate(
-        task: int,
-        constant: int,
-        rows: int,
-        y: Any,
-        cached: Any,
-        sizes: Any,
-        table: Any,
-        theta: Any,
-        zeta: Any,
-        results: Any,
-    ) -> None:
+        task: int, constant: int, rows: int, y: Any, cached: Any, sizes: Any, table: Any,
+        theta: Any, rest: Any, results: Any,
+    ) -> None:  # fmt: skip
         # With one dispersion for all rows, the compiler moves its special functions out of the loop.
-        common = zeta[0]
+        common = load(rest, 0, BLOCK, others)
         # Look-ups vectorise only if the output is known not to overlap the table.
         out = on_stack(_OUTPUT) if has_table else results
+        if task == INFORMATION:  # a family may leave out its covariances
+            for i in range(submodels * BLOCK, pairs * BLOCK):
+                out[i] = 0.0
         # Working some rows out twice is quicker than finishing the last few one at a time.
         whole = rows - rows % _LANES if rows > _LANES else rows
         for part in range(1 if whole == rows else 2):
             run = range(rows - _LANES, rows) if part else range(0, whole)
             if task == DENSITY and constant:
                 for i in run:
-                    out[i] = log_density(y[i], cached[i], size(sizes, table, i), theta[i], common)
+                    row = y[i], cached[i], size(sizes, table, i), theta[i]
+                    out[i] = log_density(*(row + common))
             elif task == DENSITY:
                 for i in run:
-                    out[i] = log_density(y[i], cached[i], size(sizes, table, i), theta[i], zeta[i])
+                    row = y[i], cached[i], size(sizes, table, i), theta[i]
+                    out[i] = log_density(*(row + load(rest, i, BLOCK, others)))
             elif task == SCORES and constant:
                 for i in run:
-                    row = y[i], cached[i], size(sizes, table, i), theta[i], common
-                    out[BLOCK + i], out[2 * BLOCK + i] = score(*row)
-                    out[i] = log_density(*row)
+                    row = y[i], cached[i], size(sizes, table, i), theta[i]
+                    store(out, BLOCK + i, BLOCK, score(*(row + common)))
+                    out[i] = log_density(*(row + common))
             elif task == SCORES:
                 for i in run:
-                    row = y[i], cached[i], size(sizes, table, i), theta[i], zeta[i]
-                    out[BLOCK + i], out[2 * BLOCK + i] = score(*row)
-                    out[i] = log_density(*row)
+                    row, own = (
+                        (y[i], cached[i], size(sizes, table, i), theta[i]),
+                        load(rest, i, BLOCK, others),
+                    )
+                    store(out, BLOCK + i, BLOCK, score(*(row + own)))
+                    out[i] = log_density(*(row + own))
             else:
                 for i in run:
-                    out[BLOCK + i], out[2 * BLOCK + i] = information(
-                        size(sizes, table, i), theta[i], zeta[i]
-                    )
-        for field in range(task == INFORMATION, 1 if task == DENSITY else 3):
-            for i in range(rows if has_table else 0):
-                results[field * BLOCK + i] = out[field * BLOCK + i]
+                    given = size(sizes, table, i), theta[i]
+                    store(out, i, BLOCK, information(*(given + load(rest, i, BLOCK, others))))
+        if has_table:
+            for field in range(
+                1 if task == DENSITY else 1 + submodels if task == SCORES else pairs
+            ):
+                for i in range(rows):
+                    results[field * BLOCK + i] = out[field * BLOCK + i]
 
     # A user's family can change without our sources changing, so it is not cached on disk.
     built_in = family.__module__.startswith("bayes_dgtm.")

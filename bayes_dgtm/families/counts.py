@@ -93,7 +93,7 @@ class NegativeBinomial(Poisson):
     def moments(self, size: Array, mu: Array, phi: Array) -> tuple[Array, Array]:
         return mu, mu + phi * mu**2
 
-    def quadrature(self, mu: Array, phi: Array) -> tuple[Array, Array]:
+    def quadrature(self, mu: Array, phi: Array, *_: Array) -> tuple[Array, Array]:
         # Every count near the lower end, then ever wider strides through the tail.
         count = 200
         sd = np.sqrt(mu + phi * mu**2)

@@ -157,7 +157,7 @@ class Tweedie(Family):
     def moments(self, size: Array, mu: Array, phi: Array) -> tuple[Array, Array]:
         return mu, phi * mu**self.power
 
-    def quadrature(self, mu: Array, phi: Array) -> tuple[Array, Array]:
+    def quadrature(self, mu: Array, phi: Array, *_: Array) -> tuple[Array, Array]:
         _, shape, scale = self._summands(mu, phi)
         sd = np.sqrt(phi * mu**self.power)
         first = np.maximum(mu - 8 * sd, scale * np.exp(-min(15 / shape + 1, 200)))

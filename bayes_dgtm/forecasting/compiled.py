@@ -10,8 +10,7 @@ import numba
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.design.likelihood import Parameters
-from bayes_dgtm.design.splits import with_ties
+from bayes_dgtm.design.rule import Ordering, Parameters
 from bayes_dgtm.families import Family
 from bayes_dgtm.families.compiled import compilable
 from bayes_dgtm.families.links import CONVERSIONS, to_default_scale
@@ -38,9 +37,9 @@ def simulate_paths(
 ) -> Paths:
     """Run `recurse` with the family's noise, in compiled code where that is possible and pays."""
     paths = None
-    if len(rows) >= COMPILED_FROM and process.feeds_back(parameters.delay, rows):
+    if len(rows) >= COMPILED_FROM and process.feeds_back(parameters.orderings, rows):
         paths = recurse_plain(process, parameters, source, rows, rng)
-    return paths or recurse(process, parameters, source, rows, noise(process, rng), with_column)
+    return paths or recurse(process, parameters, source, rows, noise(rng), with_column)
 
 
 @np.errstate(all="ignore")
@@ -52,9 +51,9 @@ def recurse_plain(
     A plain lag is one of the response, or of its log, log1p or square root.
     """
     response, threshold, own = process.response, process.threshold, process.column
-    if response.lags != {own: (0,)} or not response.invertible:
+    if response.lags != {own: (0,)} or not response.invertible or len(process.submodels) > 2:
         return None
-    spellings = _spellings(response.name, process.lags([0])[own])
+    spellings = _spellings(response.name, process.lags([Ordering(0)])[own])
     outside = threshold is None or own not in threshold.lags
     switch = (_OUTSIDE, 0) if threshold is None or outside else spellings.get(threshold.name)
     # With the response hidden, whatever reads it is NaN.
@@ -70,26 +69,30 @@ def recurse_plain(
     if switch is None or np.isnan(sizes).any():
         return None
 
-    family, paths = process.family, allocate(len(parameters), len(rows))
-    start = rows[0] - process.lags(parameters.delay)[own].max()
+    family, paths = process.family, allocate(process, len(parameters), len(rows))
+    start = rows[0] - process.lags(parameters.orderings)[own].max()
     observed = response.at(source, np.arange(start, rows[-1] + 1))
     observed = np.broadcast_to(observed, (len(parameters), observed.shape[-1]))
     link = CONVERSIONS[family.default_link][process.link.name], process.link.power
     lagged, limits, kind = np.array(features, int).reshape(-1, 2), _range(process), type(family)
     run = _compiled(kind)  # type: ignore[arg-type]
+    pairs = np.stack([parameters.thresholds, parameters.dispersion_thresholds], axis=1)
     for path, (coefficients, delay) in enumerate(
         zip(parameters.coefficients, parameters.delay, strict=True)
     ):
         tau = threshold.at(source, rows - delay) if threshold and outside else np.zeros(len(rows))
-        cuts = np.array(
-            [parameters.thresholds[path], parameters.dispersion_thresholds[path]], float
-        )
+
         weights = _weights(process, coefficients, evaluated, spellings, features)
-        rule = switch[0], switch[1] + int(delay), np.array(tau), with_ties(cuts, process.span)
+        rule = (
+            switch[0],
+            switch[1] + int(delay),
+            np.array(tau),
+            parameters.rule.with_ties(pairs[path]),
+        )
         drawn = run(
             rng, observed[path].copy(), rows - start, sizes, link, limits, lagged, weights, rule
         )
-        for stored, part in zip((paths.values, *paths.conditional), drawn, strict=True):
+        for stored, part in zip((paths.values, *paths.conditional.arrays), drawn, strict=True):
             stored[path] = part
     return replace(paths, column=response.invert(paths.values, source, rows))
 
@@ -120,13 +123,14 @@ def _weights(
 
     The last slope is that of eta.
     """
-    shape, rows = (2, len(process.mean)), len(next(iter(evaluated.values()))[0])
+    shape, rows = (2, len(process.submodels["mean"])), len(next(iter(evaluated.values()))[0])
     fixed, slopes = np.zeros((*shape, rows)), np.zeros((*shape, len(features) + 1))
-    for submodel, equations in enumerate((process.mean, process.dispersion)):
-        for regime, (terms, positions) in enumerate(equations):
-            (matrix, offset), own = evaluated[terms], coefficients[positions]
-            fixed[submodel, regime] = matrix @ own[: len(terms.names)]
-            fixed[submodel, regime] += 0.0 if offset is None else offset
+    for submodel, predictors in enumerate(process.submodels.values()):
+        for regime, predictor in enumerate(predictors):
+            if (terms := predictor.terms) is None:
+                continue
+            own = coefficients[predictor.index]
+            fixed[submodel, regime] = predictor.combine(coefficients, 0.0, *evaluated[terms])
             slopes[submodel, regime, -1] = own[-1] if terms.has_eta else 0.0
             for name, value in zip(terms.names, own, strict=False):
                 if name in spellings:

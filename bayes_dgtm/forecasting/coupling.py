@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_dgtm.families import Family
+from bayes_dgtm.design.distribution import Distribution
 from bayes_dgtm.utils import Array
 
 _LARGEST_COUNT = 1e9
@@ -113,9 +113,9 @@ def _corrected(guess: Array, share: Array, cdf: Callable[..., Array], *parameter
 
 
 @np.errstate(all="ignore")
-def quantile(family: Family, share: Array, size: Array, mu: Array, phi: Array) -> Array:
+def quantile(given: Distribution, share: Array) -> Array:
     """Return the least value whose distribution function reaches ``share``, by bisection."""
-    centre = family.moments(size, mu, np.zeros(1))[0]
+    family, centre, phi = given.family, given.level(), given.parameters[2]
     real = family.support.lower < 0
 
     def value(position: Array) -> Array:
@@ -130,7 +130,7 @@ def quantile(family: Family, share: Array, size: Array, mu: Array, phi: Array) -
         # Counts soon keep falling on the two values around the answer, which are known.
         reached = y == top
         if (new := ~reached & (y != bottom)).any():
-            reached[new] = family.cdf(y[new], size[new], mu[new], phi[new]) >= share[new]
+            reached[new] = family.cdf(y[new], *(x[new] for x in given.parameters)) >= share[new]
         bottom, top = np.where(reached, bottom, y), np.where(reached, y, top)
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
     at_zero = (low == -60.0) & (not real and not family.support.open)

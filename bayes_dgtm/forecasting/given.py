@@ -1,46 +1,47 @@
 """Parameters that the user writes down, checked against a process."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from bayes_dgtm.design.layout import ETA, INTERCEPT
-from bayes_dgtm.design.likelihood import Parameters
-from bayes_dgtm.design.specification import MAX_DELAY, SUBMODELS
+from bayes_dgtm.design.predictors import INTERCEPT
+from bayes_dgtm.design.rule import Ordering, Parameters, Rule
+from bayes_dgtm.design.specification import MAX_DELAY
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.forecasting.process import Process
-from bayes_dgtm.formulas import Terms, normalise
+from bayes_dgtm.formulas import normalise
 from bayes_dgtm.utils.arguments import choice, listed, number, whole
 
-_KEYS = (*SUBMODELS, "delay", "thresholds", "dispersion_thresholds")
 _FINITE = (-1e300, 1e300)
 
 
-def read_parameters(process: Process, given: Any) -> Parameters:
+def read_parameters(process: Process, given: Any, span: float = math.inf) -> Parameters:
     """Return a dict of parameters as a single draw; see `DGTM.simulate` for its form."""
+    keys = (*process.submodels, "delay", "thresholds", "dispersion_thresholds")
     if not isinstance(given, Mapping):
-        raise ModelError(f"`parameters` must be a dict with keys among {', '.join(_KEYS)}.")
+        raise ModelError(f"`parameters` must be a dict with keys among {', '.join(keys)}.")
     for key in given:
-        choice(key, "A key of `parameters`", _KEYS)
-    if "dispersion" in given and not process.dispersion:
+        choice(key, "A key of `parameters`", keys)
+    if "dispersion" in given and not process.family.has_dispersion:
         raise ModelError(f"The {process.family} family has no dispersion to give.")
-    values: dict[int, float] = {}
-    for submodel in SUBMODELS:
-        equations = getattr(process, submodel)
-        written = by_regime(given.get(submodel, {}), submodel, len(process.mean))
-        for regime, ((terms, positions), own) in enumerate(
-            zip(equations, written, strict=False), 1
-        ):
-            named = _coefficients(terms, own, f"the {submodel} in regime {regime}")
-            for position, (name, value) in zip(positions.tolist(), named.items(), strict=True):
+    values, regimes = dict[int, float](), len(process.submodels["mean"])
+    for submodel, predictors in process.submodels.items():
+        written = by_regime(given.get(submodel, {}), submodel, regimes)
+        for regime, (predictor, own) in enumerate(zip(predictors, written, strict=True), 1):
+            named = _coefficients(predictor.names, own, f"the {submodel} in regime {regime}")
+            for position, (name, value) in zip(
+                predictor.index.tolist(), named.items(), strict=True
+            ):
                 if values.setdefault(position, value) != value:
                     raise ModelError(f"{name} is shared, so it needs one value for all regimes.")
     coefficients = np.array([[values[k] for k in range(len(values))]])
-    thresholds = _thresholds(given.get("thresholds"), "thresholds", len(process.mean))
-    own = given.get("dispersion_thresholds", given.get("thresholds"))
-    dispersion = _thresholds(own, "dispersion_thresholds", len(process.mean))
-    return Parameters(coefficients, np.array([_delay(process, given)]), thresholds, dispersion)
+    listing = keys[-2:] if keys[-1] in given else ["thresholds"]
+    thresholds = np.hstack([_thresholds(given.get(key), key, regimes) for key in listing])
+    apart = "dispersion" if len(listing) > 1 else None
+    rule = Rule((Ordering(_delay(process, given)),), regimes, apart, span)
+    return Parameters(rule, coefficients, np.zeros(1, int), thresholds)
 
 
 def by_regime(written: Any, submodel: str, regimes: int | None = None) -> list:
@@ -54,8 +55,8 @@ def by_regime(written: Any, submodel: str, regimes: int | None = None) -> list:
     return sets
 
 
-def _coefficients(terms: Terms, written: Any, where: str) -> dict[str, float]:
-    names = terms.names + ((ETA,) if terms.has_eta else ())
+def _coefficients(names: tuple[str, ...], written: Any, where: str) -> dict[str, float]:
+
     if isinstance(written, Mapping):
         pairs = [
             (k if k in (*names, INTERCEPT) else normalise(str(k)), v) for k, v in written.items()

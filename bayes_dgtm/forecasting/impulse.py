@@ -1,8 +1,6 @@
 """Generalised impulse responses: how a shock moves the expected path, by starting regime."""
 
-import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,23 +9,25 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_dgtm.design.likelihood import Parameters
+from bayes_dgtm.design.distribution import Distribution
+from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.errors import DataError
 from bayes_dgtm.forecasting import plots
 from bayes_dgtm.forecasting.coupling import CoupledGenerator, quantile
 from bayes_dgtm.forecasting.inputs import plan
-from bayes_dgtm.forecasting.process import Conditional, Process
-from bayes_dgtm.forecasting.recursion import check_size, noise, recurse, spread
+from bayes_dgtm.forecasting.process import Process
+from bayes_dgtm.forecasting.recursion import check_size, recurse, spread
 from bayes_dgtm.forecasting.result import interval
 from bayes_dgtm.forecasting.runaway import Bounds, settle
 from bayes_dgtm.formulas import Source
+from bayes_dgtm.inference.estimates import Estimate, regime_shares
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import Seed, generator, listed, number, whole
+from bayes_dgtm.utils.threads import thread_pool
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from bayes_dgtm.results.fit import Fit
 
 # With few draws, each is repeated until there are about this many paths for each history.
 _PATHS_PER_HISTORY = 400
@@ -89,37 +89,14 @@ class ImpulseResponse:
 
 
 def impulse_response(
-    fit: "Fit",
-    steps: int = 20,
-    shocks: float | Sequence[float] = (-1.0, 1.0),
-    *,
-    draws: int = 200,
-    histories: int = 40,
-    random_seed: Seed = None,
+    fit: Estimate,
+    steps: int,
+    shocks: float | Sequence[float],
+    draws: int,
+    histories: int,
+    random_seed: Seed,
 ) -> ImpulseResponse:
-    """Return E[y | shock, history] - E[y | history], averaged over each starting regime's histories.
-
-    Histories are rows of the data, followed by the covariates as observed. The regime is that of
-    the shocked row. Intervals hold the parameters' uncertainty, and some simulation error that
-    more ``histories`` reduce.
-
-    Parameters
-    ----------
-    steps : int
-        Steps after the shock, up to 1,000.
-    shocks : float or sequence of float
-        Up to 20 normal scores from -5 to 5. A shock s puts the response at the Φ(s) quantile of
-        its distribution, which for a Gaussian is s standard deviations from the mean.
-    draws : int
-        The most posterior draws to use.
-    histories : int
-        Picked at random for each regime and each draw; up to 10,000.
-    random_seed : int or numpy.random.Generator, optional
-
-    Returns
-    -------
-    ImpulseResponse
-    """
+    """Return E[y | shock, history] - E[y | history], averaged over each starting regime's histories."""
     model, rng, steps = fit.model, generator(random_seed), whole(steps, "steps", 1, 1000)
     sizes = tuple(dict.fromkeys(number(s, "shocks", -5, 5) for s in listed(shocks, "shocks", 20)))
     draws = min(whole(draws, "draws", 1), len(fit.parameters))
@@ -143,9 +120,9 @@ def impulse_response(
         source = Source(table.time, {}, table=table, origins=np.tile(starts, 1 + len(sizes)))
         return each, *_experiment(process, parameters[each], source, steps, sizes, bounds, own)
 
-    totals = np.zeros((draws, len(process.mean), len(sizes), steps + 1))
+    totals = np.zeros((draws, len(process.submodels["mean"]), len(sizes), steps + 1))
     counts, failed, paths = np.zeros(totals.shape[:2]), 0, 0
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
+    with thread_pool() as threads:
         for each, change, regime, lost in threads.map(run, batches, rng.spawn(len(batches))):
             np.add.at(totals, (each[~lost], regime[~lost]), change[~lost])
             np.add.at(counts, (each[~lost], regime[~lost]), 1)
@@ -156,11 +133,11 @@ def impulse_response(
 
 
 def _origins(
-    fit: "Fit", process: Process, steps: int, histories: int, rng: np.random.Generator
+    fit: Estimate, process: Process, steps: int, histories: int, rng: np.random.Generator
 ) -> Iterator[Array]:
     """Yield, for each regime, rows that are followed by all the inputs that the steps need."""
-    table, delays, used = fit.model.table, np.unique(fit.parameters.delay), fit.model.sample.rows
-    source, likeliest = Source.of(table), fit.regime_probabilities().to_numpy().argmax(axis=1)
+    table, orderings, used = fit.model.table, fit.parameters.orderings, fit.model.sample.rows
+    source, likeliest = Source.of(table), regime_shares(fit).argmax(axis=1)
     complete = np.searchsorted(used, used + steps, "right") - np.arange(len(used)) > steps
     for regime in np.unique(likeliest):
         found, reason = used[complete & (likeliest == regime)].tolist(), ""
@@ -170,7 +147,7 @@ def _origins(
                 break
             rows = origin + np.arange(steps + 1)
             try:
-                if len(plan(process, delays, source, rows, table.label)) == len(rows):
+                if len(plan(process, orderings, source, rows, table.label)) == len(rows):
                     found.append(origin)
             except DataError as error:
                 reason = f" For one: {str(error).partition('. ')[0]}."
@@ -198,25 +175,21 @@ def _experiment(
     uniforms = rng.random(count // 2)
     mirrored = np.column_stack([uniforms, 1 - uniforms]).ravel()
     shares = np.concatenate([mirrored, np.repeat(special.ndtr(shocks), count)])[:, None]
-    coupled = noise(process, CoupledGenerator(rng, copies))
+    coupled = CoupledGenerator(rng, copies)
 
-    def draw(step: int, given: Conditional) -> Array:
-        values = coupled(step, given)
+    def draw(step: int, given: Distribution) -> Array:
+        values = given.draw(coupled)
         if step == 0:
-            size, eta, zeta = (part[:, :1] for part in given[:3])
-            values[:, :1] = quantile(
-                process.family, shares, size, process.link.inverse(eta), np.exp(zeta)
-            )
+            values[:, :1] = quantile(given[:, :1], shares)
         return values
 
     copied = parameters[np.tile(np.arange(count), copies)]
     raw = recurse(process, copied, source, np.arange(steps + 1), draw)
     paths, failed = settle(process, raw, bounds)
-    given = paths.conditional
+    given, regimes = paths.conditional
     # The conditional mean has the expectation of the draw, with less noise.
-    mu, phi = process.link.inverse(given.eta), np.exp(given.zeta)
-    means = np.array(process.family.moments(given.size, mu, phi)[0])
+    means = np.array(given.moments()[0])
     means[count:, 0] = paths.values[count:, 0]
     means = means.reshape(copies, count, -1)
     lost = failed.reshape(copies, count).any(axis=0) | ~np.isfinite(means).all(axis=(0, 2))
-    return (means[1:] - means[0]).swapaxes(0, 1), given.regime[:count, 0], lost
+    return (means[1:] - means[0]).swapaxes(0, 1), regimes["mean"][:count, 0], lost

@@ -1,12 +1,13 @@
 """What a simulation must be given, and which missing responses it must draw on the way."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_dgtm.data.table import Table
+from bayes_dgtm.design.rule import Ordering
 from bayes_dgtm.errors import DataError
 from bayes_dgtm.families import COUNTS
 from bayes_dgtm.forecasting.process import Process
@@ -16,10 +17,10 @@ from bayes_dgtm.utils import Array
 _LISTED = 4
 
 
-def extended(table: Table, later: Any, process: Process, delays: Iterable[int]) -> Table:
+def extended(table: Table, later: Any, process: Process, orderings: Sequence[Ordering]) -> Table:
     """Return the table with later rows, whose columns must be of the kind that the model knows."""
     longer = table.append(later)
-    for name in process.lags(delays, inverting=True):
+    for name in process.lags(orderings, inverting=True):
         if table.values(name).dtype != longer.values(name).dtype:
             kind = "categories" if table.values(name).dtype == object else "numbers"
             raise DataError(
@@ -30,7 +31,7 @@ def extended(table: Table, later: Any, process: Process, delays: Iterable[int]) 
 
 def plan(
     process: Process,
-    delays: Iterable[int],
+    orderings: Sequence[Ordering],
     source: Source,
     wanted: Array,
     label: Callable[[int], str],
@@ -43,10 +44,9 @@ def plan(
     DataError
         If other values that these rows read are missing; it names their columns and times.
     """
-    delays = set(delays)
-    rows = _with_missing_past(process, process.lags(delays), source, wanted, label)
-    inverting = with_column or process.feeds_back(delays, rows)
-    lags = process.lags(delays, inverting)
+    rows = _with_missing_past(process, process.lags(orderings), source, wanted, label)
+    inverting = with_column or process.feeds_back(orderings, rows)
+    lags = process.lags(orderings, inverting)
     if inverting:
         process.response.invert([], source, [])  # refuses a response that cannot be undone
         rows = _with_missing_past(process, lags, source, wanted, label)
@@ -61,7 +61,7 @@ def plan(
             f"Values are needed for {'; '.join(lacking)}. Fill in those within the data; a "
             "forecast takes later ones in `future`."
         )
-    _check_defined(process, delays, source, rows, label)
+    _check_defined(process, orderings, source, rows, label)
     return rows
 
 
@@ -103,7 +103,7 @@ def _with_missing_past(
 
 
 def _check_defined(
-    process: Process, delays: set[int], source: Source, rows: Array, label: Callable
+    process: Process, orderings: Sequence[Ordering], source: Source, rows: Array, label: Callable
 ) -> None:
     """Refuse terms that are undefined whatever the path does, as the log of a negative covariate."""
     check_trials(process, source, rows, label)
@@ -118,7 +118,7 @@ def _check_defined(
         found += [(name, rows, matrix[..., k]) for k, name in enumerate(terms.names)]
         found += [] if offset is None else [("The offset", rows, offset)]
     if process.threshold is not None:
-        read = _read_by(rows, np.array(sorted(delays)))
+        read = _read_by(rows, np.unique([ordering.delay for ordering in orderings]))
         found.append((process.threshold.name, read, process.threshold.at(probe, read)))
     for name, positions, values in found:
         undefined = ~np.isfinite(np.atleast_2d(values)).any(axis=0)

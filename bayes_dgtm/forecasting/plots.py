@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayes_dgtm.utils import canvas
 from bayes_dgtm.utils.arguments import listed, probability, whole
 from bayes_dgtm.utils.canvas import LITERAL, label_dates
 
@@ -47,7 +48,7 @@ def plot_forecast(
     history = max(3 * len(time), 30) if history is None else whole(history, "history", 0)
     at, observed_at = _positions(time, observed.index)
     first = max(int((observed_at < at[0]).sum()) - history, 0)
-    ax = _axes(ax)
+    ax = canvas.axes_or_new(ax)
     for k, p in enumerate(probs):
         table = forecast.summary(p).clip(-_DRAWABLE, _DRAWABLE)
         style: dict[str, Any] = {
@@ -86,7 +87,7 @@ def plot_skeleton(skeleton: "Skeleton", steps: int = 100, *, ax: "Axes | None" =
     matplotlib.axes.Axes
     """
     values, kinds = skeleton.values[:, : whole(steps, "steps", 2)], skeleton.outcomes["kind"]
-    ax, at = _axes(ax), np.arange(1, values.shape[1] + 1)
+    ax, at = canvas.axes_or_new(ax), np.arange(1, values.shape[1] + 1)
     for k, (kind, share) in enumerate(kinds.value_counts(normalize=True).items()):
         # Divergent paths would flatten all the others.
         hidden = kind == "divergent" and share < 1
@@ -119,17 +120,9 @@ def plot_impulse_response(response: "ImpulseResponse", prob: float = 0.9) -> "Fi
     -------
     matplotlib.figure.Figure
     """
-    import matplotlib.pyplot as plt
-
     table, regimes = response.summary(prob), response.values.shape[1]
-    figure, axes = plt.subplots(
-        1,
-        regimes,
-        figsize=(2 + 3.5 * regimes, 3.5),
-        sharey=True,
-        squeeze=False,
-        layout="constrained",
-    )
+    figure = canvas.new_figure(2 + 3.5 * regimes, 3.5)
+    axes = figure.subplots(1, regimes, sharey=True, squeeze=False)
     for regime, ax in enumerate(axes[0], 1):
         ax.axhline(0, color="0.6", linewidth=0.8)
         for k, shock in enumerate(response.shocks):
@@ -163,9 +156,3 @@ def _positions(time: pd.Index, observed: pd.Index) -> tuple[Any, Any]:
     found = observed.get_indexer(time)
     rows = found if (found >= 0).all() else len(observed) + np.arange(len(time))
     return rows, np.arange(len(observed))
-
-
-def _axes(ax: "Axes | None") -> "Axes":
-    import matplotlib.pyplot as plt
-
-    return plt.subplots(figsize=(8, 4), layout="constrained")[1] if ax is None else ax

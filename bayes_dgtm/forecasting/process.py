@@ -1,37 +1,37 @@
 """A model as a rule for the next value, which can be evaluated on simulated paths."""
 
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from bayes_dgtm.design.likelihood import Parameters
+from bayes_dgtm.design.distribution import Distribution
+from bayes_dgtm.design.predictors import Predictor, Submodels, in_regimes
+from bayes_dgtm.design.rule import Ordering, Parameters
 from bayes_dgtm.families import Family
 from bayes_dgtm.families.links import Link
 from bayes_dgtm.formulas import Expression, Source, Terms
+from bayes_dgtm.inference.model import Model
 from bayes_dgtm.utils import Array
-
-if TYPE_CHECKING:
-    from bayes_dgtm.model import DGTM
-
-
-class Equation(NamedTuple):
-    """One submodel in one regime: its terms, and where their coefficients stand among all."""
-
-    terms: Terms
-    positions: Array
 
 
 class Conditional(NamedTuple):
-    """The distribution of the response given the past, by (path, row); regimes count from 0."""
+    """The distribution of the response given the past, and each submodel's regime, by (path, row)."""
 
-    size: Array
-    eta: Array
-    zeta: Array
-    regime: Array
-    dispersion_regime: Array
+    distribution: Distribution
+    regimes: dict[str, Array]
+
+    @property
+    def arrays(self) -> list[Array]:
+        """Everything in it that is by (path, row)."""
+        return [self.distribution.size, *self.distribution.predictors, *self.regimes.values()]
+
+    def map(self, change: Callable[[Array], Array]) -> "Conditional":
+        """Apply a function to each of those."""
+        size, *predictors = map(change, (self.distribution.size, *self.distribution.predictors))
+        regimes = {name: change(values) for name, values in self.regimes.items()}
+        return Conditional(replace(self.distribution, size=size, predictors=predictors), regimes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,28 +41,18 @@ class Process:
     family: Family
     link: Link
     response: Expression
-    mean: tuple[Equation, ...]
-    dispersion: tuple[Equation, ...]
+    submodels: Submodels
     threshold: Expression | None
     trials: Expression | None
     size: float
-    #: The range of the threshold variable in the data, if there are any.
-    span: float = math.inf
 
     @classmethod
-    def of(cls, model: "DGTM") -> "Process":
+    def of(cls, model: Model) -> "Process":
         """Return a model's process, with the knots, levels and scales learnt from its data."""
         sample, design = model.sample, model.design
-        mean, dispersion = (
-            tuple(Equation(terms, p.index) for terms, p in zip(sides, predictors, strict=False))
-            for sides, predictors in (
-                (sample.mean, design.mean),
-                (sample.dispersion, design.dispersion),
-            )
-        )
         threshold = sample.threshold if design.splits.cuts else None
-        parts = (sample.response, mean, dispersion, threshold, sample.trials)
-        return cls(design.family, design.link, *parts, float(design.size[0]), design.splits.span)
+        parts = sample.response, design.submodels, threshold, sample.trials
+        return cls(design.family, design.link, *parts, model.specification.size)
 
     @property
     def column(self) -> str:
@@ -72,27 +62,27 @@ class Process:
     @property
     def terms(self) -> list[Terms]:
         """The distinct right-hand sides."""
-        return list(dict.fromkeys(equation.terms for equation in self.mean + self.dispersion))
+        found = (p.terms for predictors in self.submodels.values() for p in predictors)
+        return list(dict.fromkeys(filter(None, found)))
 
-    def lags(self, delays: Iterable[int], inverting: bool = False) -> dict[str, Array]:
+    def lags(self, orderings: Iterable[Ordering], inverting: bool = False) -> dict[str, Array]:
         """Return the lags at which a row reads each column.
 
         With ``inverting``, they include those that turn the response back into its column.
         """
-        parts = [(part.lags, 0) for part in (*self.terms, self.trials) if part is not None]
-        if self.threshold is not None:
-            parts += [(self.threshold.lags, int(delay)) for delay in set(delays)]
-        parts += [(self.response.lags, 0)] if inverting else []
+        parts: list = [part.lags for part in (*self.terms, self.trials) if part is not None]
+        parts += [own.lags(self.threshold) for own in orderings] if self.threshold else []
+        parts += [self.response.lags] if inverting else []
         found: dict[str, set[int]] = {self.column: set()}
-        for lags, shift in parts:
+        for lags in parts:
             for column, steps in lags.items():
-                found.setdefault(column, set()).update(step + shift for step in steps)
+                found.setdefault(column, set()).update(steps)
         found[self.column].discard(0)
         return {column: np.array(sorted(steps), int) for column, steps in found.items()}
 
-    def feeds_back(self, delays: Iterable[int], rows: Array) -> bool:
+    def feeds_back(self, orderings: Iterable[Ordering], rows: Array) -> bool:
         """Return whether any of the rows reads the response at another of them."""
-        return any(np.isin(rows - lag, rows).any() for lag in self.lags(delays)[self.column])
+        return any(np.isin(rows - lag, rows).any() for lag in self.lags(orderings)[self.column])
 
     def sizes(self, source: Source, rows: Array) -> Array:
         """Return the trials, or else the family's constant, by (..., row)."""
@@ -100,52 +90,25 @@ class Process:
             return np.full(len(rows), self.size)
         return self.trials.at(source, rows)
 
-
-class Evaluator:
-    """Evaluates a process with one draw of the parameters for each path."""
-
-    def __init__(self, process: Process, parameters: Parameters) -> None:
-        self.process, self.parameters = process, parameters
-        self._delays, self._delay_of = np.unique(parameters.delay, return_inverse=True)
-        self._mean, self._dispersion = (
-            [(terms, parameters.coefficients[:, positions]) for terms, positions in equations]
-            for equations in (process.mean, process.dispersion)
-        )
-
     @np.errstate(all="ignore")
-    def at(self, source: Source, rows: Array) -> Conditional:
-        """Return each row's distribution, with NaN where something that it reads is missing."""
-        shape = (len(self.parameters), len(rows))
-        evaluated = {terms: terms.at(source, rows) for terms in self.process.terms}
-        tau = self._delayed(source, rows)
-        regime, dispersion_regime = self.parameters.regimes(tau, self.process.span)
+    def at(self, parameters: Parameters, source: Source, rows: Array) -> Conditional:
+        """Return the distributions with a draw for each path; NaN where an input is missing."""
+        shape, rule = (len(parameters), len(rows)), parameters.rule
+        evaluated = {terms: terms.at(source, rows) for terms in self.terms}
+        tau = np.zeros(shape)
+        if self.threshold is not None:
+            for ordering in parameters.orderings:
+                own = parameters.ordering == rule.orderings.index(ordering)
+                np.copyto(tau, ordering.values(self.threshold, source, rows), where=own[:, None])
+        found = [rule.regime(name, tau, parameters.all_thresholds) for name in rule.leaders]
+        regimes = {name: found[rule.leader(name)] for name in self.submodels}
 
-        def predictor(equations: list, chosen: Array, eta: Array | None = None) -> Array:
-            result = np.zeros(shape)
-            for j, (terms, coefficients) in enumerate(equations):
-                matrix, offset = evaluated[terms]
-                slopes = coefficients[:, : len(terms.names)]
-                common = matrix.ndim == 2
-                value = slopes @ matrix.T if common else np.einsum("prk,pk->pr", matrix, slopes)
-                if offset is not None:
-                    value += offset
-                if terms.has_eta:
-                    value += coefficients[:, -1:] * eta
-                result = np.where(chosen == j, value, result) if j else value
-            return result
+        def evaluate(predictor: Predictor, eta: Array) -> Array:
+            if predictor.terms is None:
+                return np.zeros(shape)
+            return predictor.combine(parameters.coefficients, eta, *evaluated[predictor.terms])
 
-        eta = np.where(np.isnan(tau), np.nan, predictor(self._mean, regime))
-        zeta = predictor(self._dispersion, dispersion_regime, eta)
-        size = np.broadcast_to(self.process.sizes(source, rows), shape)
-        return Conditional(size, eta, zeta, regime, dispersion_regime)
-
-    def _delayed(self, source: Source, rows: Array) -> Array:
-        """Return the threshold variable at each path's own delay."""
-        paths, threshold = len(self.parameters), self.process.threshold
-        if threshold is None:
-            return np.zeros((paths, len(rows)))
-        values = threshold.at(source, (rows - self._delays[:, None]).ravel())
-        values = values.reshape(*values.shape[:-1], len(self._delays), len(rows))
-        if values.ndim == 2:
-            return values[self._delay_of]
-        return values[np.arange(paths), self._delay_of]
+        predictors = in_regimes(self.submodels, regimes.__getitem__, evaluate)
+        predictors[0][np.isnan(tau)] = np.nan
+        size = np.broadcast_to(self.sizes(source, rows), shape)
+        return Conditional(Distribution(self.family, self.link, size, predictors), regimes)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayes_dgtm.design.likelihood import Parameters, draw_responses
+from bayes_dgtm.design.distribution import Distribution
+from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.errors import ModelError
-from bayes_dgtm.forecasting.process import Conditional, Evaluator, Process
+from bayes_dgtm.forecasting.process import Conditional, Process
 from bayes_dgtm.formulas import Source
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import whole
@@ -19,7 +21,7 @@ DEFAULT_PATHS = 4000
 _BLOCK_CELLS = 100_000
 
 #: Gives the responses by (path, row), from the number of their first row and their distribution.
-type Draw = Callable[[int, Conditional], Array]
+type Draw = Callable[[int, Distribution], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class Paths:
     def last(self, rows: int) -> "Paths":
         """Return the last rows of every path."""
         column = None if self.column is None else self.column[:, -rows:]
-        conditional = Conditional(*(part[:, -rows:] for part in self.conditional))
+        conditional = self.conditional.map(lambda part: part[:, -rows:])
         return Paths(self.values[:, -rows:], column, conditional)
 
 
@@ -59,22 +61,16 @@ def check_size(paths: int, rows: int) -> None:
         )
 
 
-def spread(parameters: Parameters, paths: int | None, name: str = "paths") -> Parameters:
+def spread(parameters: Parameters, paths: int | None) -> Parameters:
     """Return a draw for each path: evenly spaced ones, repeated if there are too few."""
     if paths is None:
         paths = len(parameters) if len(parameters) > 1 else DEFAULT_PATHS
-    paths = whole(paths, name, 1, MAX_PATHS)
-    return parameters[np.arange(paths) * len(parameters) // paths]
+    return parameters.spread(whole(paths, "paths", 1, MAX_PATHS))
 
 
-def noise(process: Process, rng: Any) -> Draw:
+def noise(rng: Any) -> Draw:
     """Return the rule that draws from the family."""
-
-    def draw(step: int, given: Conditional) -> Array:
-        size = np.nan_to_num(given.size)
-        return draw_responses(process.family, process.link, size, given.eta, given.zeta, rng)[0]
-
-    return draw
+    return lambda _, given: given.draw(rng)
 
 
 def blocks(paths: int, rows: int) -> list[slice]:
@@ -92,9 +88,9 @@ def one_step(
     with_column: bool = False,
 ) -> Paths:
     """Draw every row given the source's own past, so that no draw affects another."""
-    paths, evaluator = allocate(len(parameters), len(rows)), Evaluator(process, parameters)
+    paths = allocate(process, len(parameters), len(rows))
     for block in blocks(len(parameters), len(rows)):
-        _record(paths, block, evaluator.at(source, rows[block]), draw)
+        _record(paths, block, process.at(parameters, source, rows[block]), draw)
     column = process.response.invert(paths.values, source, rows) if with_column else None
     return replace(paths, column=column)
 
@@ -112,12 +108,12 @@ def recurse(
     A path that leaves the floats or the link's range turns NaN; see `runaway.settle`.
     """
     response, name = process.response, process.column
-    feedback = process.feeds_back(parameters.delay, rows)
+    feedback = process.feeds_back(parameters.orderings, rows)
     integrated = len(response.lags[name]) > 1
     if not feedback and not (with_column and integrated):
         return one_step(process, parameters, source, rows, draw, with_column)
 
-    start = rows[0] - process.lags(parameters.delay, inverting=True)[name].max()
+    start = rows[0] - process.lags(parameters.orderings, inverting=True)[name].max()
     window = np.arange(start, rows[-1] + 1)
     check_size(len(parameters), len(window))
     # Column by column in memory, since each step reads and writes whole columns.
@@ -125,7 +121,7 @@ def recurse(
     column[:] = source.read(name, window)
     simulated = source.with_column(name, column, start)
     observed = response.at(source, window)
-    paths, evaluator = allocate(len(parameters), len(rows)), Evaluator(process, parameters)
+    paths = allocate(process, len(parameters), len(rows))
     for step, row in enumerate(rows):
         # A row that is skipped keeps its observed difference, so that the level does not jump.
         for skipped in range(rows[step - 1] + 1, row) if integrated and step else ():
@@ -133,21 +129,22 @@ def recurse(
                 column[:, skipped - start] = response.invert([kept], simulated, [skipped])[..., 0]
                 paths.carried[skipped] = column[:, skipped - start]
         now = slice(step, step + 1)
-        _record(paths, now, evaluator.at(simulated, rows[now]), draw)
+        _record(paths, now, process.at(parameters, simulated, rows[now]), draw)
         column[:, row - start] = response.invert(paths.values[:, now], simulated, [row])[:, 0]
     return replace(paths, column=column[:, rows - start])
 
 
-def allocate(paths: int, rows: int) -> Paths:
+def allocate(process: Process, paths: int, rows: int) -> Paths:
     """Return paths that are yet to be filled."""
     check_size(paths, rows)
-    values, *parts = (
-        np.empty((paths, rows), kind, order="F") for kind in [float] * 4 + [np.int8] * 2
-    )
-    return Paths(values, None, Conditional(*parts))
+    empty = partial(np.empty, (paths, rows), order="F")
+    predictors = [empty() for _ in process.submodels]
+    distribution = Distribution(process.family, process.link, empty(), predictors)
+    regimes = {name: empty(np.int8) for name in process.submodels}
+    return Paths(empty(), None, Conditional(distribution, regimes))
 
 
 def _record(paths: Paths, block: slice, given: Conditional, draw: Draw) -> None:
-    paths.values[:, block] = draw(block.start, given)
-    for stored, part in zip(paths.conditional, given, strict=True):
+    paths.values[:, block] = draw(block.start, given.distribution)
+    for stored, part in zip(paths.conditional.arrays, given.arrays, strict=True):
         stored[:, block] = part

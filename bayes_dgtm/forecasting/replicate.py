@@ -1,20 +1,17 @@
 """Series like the observed one, for bootstraps and predictive checks."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_dgtm.design.likelihood import Parameters
+from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.forecasting.compiled import simulate_paths
 from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import noise, one_step
 from bayes_dgtm.forecasting.runaway import TOLERATED, Bounds, settle
 from bayes_dgtm.formulas import Source
+from bayes_dgtm.inference.model import Model
 from bayes_dgtm.utils import Array
-
-if TYPE_CHECKING:
-    from bayes_dgtm.model import DGTM
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +42,7 @@ class Replicates:
     note: str
 
 
-def replicate(model: "DGTM", parameters: Parameters, rng: np.random.Generator) -> Replicates:
+def replicate(model: Model, parameters: Parameters, rng: np.random.Generator) -> Replicates:
     """Simulate one full-length series for each draw, with gaps and covariates as observed.
 
     If more than 1% of the paths run away, or the response cannot be turned back into the column
@@ -64,11 +61,11 @@ def replicate(model: "DGTM", parameters: Parameters, rng: np.random.Generator) -
     process, source, rows = Process.of(model), Source.of(model.table), model.sample.rows
     bounds, feedback = (
         Bounds.of(process.family, model.design.y),
-        process.feeds_back(parameters.delay, rows),
+        process.feeds_back(parameters.orderings, rows),
     )
 
     def given_observed(draws: Parameters) -> Array:
-        drawn = one_step(process, draws, source, rows, noise(process, rng))
+        drawn = one_step(process, draws, source, rows, noise(rng))
         return settle(process, drawn, bounds)[0].values
 
     count, reason = 0, f"{process.response.name} cannot be turned back into {process.column}"

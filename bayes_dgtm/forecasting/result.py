@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from bayes_dgtm.data.table import Table
-from bayes_dgtm.design.specification import SUBMODELS
 from bayes_dgtm.errors import DGTMWarning, ModelError
 from bayes_dgtm.forecasting import plots
 from bayes_dgtm.forecasting.process import Process
@@ -33,6 +32,11 @@ def interval(values: Array, prob: float) -> Array:
     ranks = np.quantile(np.arange(len(values)), [tail, 0.5, 1 - tail], method="inverted_cdf")
     # NumPy sorts with SIMD, which beats its selection of several ranks.
     return np.sort(values, axis=0)[ranks.astype(int)]
+
+
+def regime_table(shares: Array, time: pd.Index) -> pd.DataFrame:
+    """Label probabilities by (time, regime)."""
+    return pd.DataFrame(shares, time, pd.RangeIndex(1, shares.shape[1] + 1, name="regime"))
 
 
 class Forecast:
@@ -71,7 +75,7 @@ class Forecast:
         self.name = process.column if on_data_scale else process.response.name
         column = self._paths.column
         self.values = column if on_data_scale and column is not None else self._paths.values
-        self.time = time
+        self.time, self.distribution = time, self._paths.conditional.distribution
         shown = table.values(process.column) if on_data_scale else observed
         self.observed = pd.Series(shown, table.time, name=self.name, copy=True)
         self.notes = [f"{self.floored:,} draws were floored or capped."] if self.floored > 0 else []
@@ -85,7 +89,7 @@ class Forecast:
         """Warn if more than 1% of the paths failed, and return the forecast."""
         if self.failed > TOLERATED * len(self.values):
             message = f"{self.failed:,} of {len(self.values):,} paths exploded or collapsed."
-            warnings.warn(f"{message} See `failed_paths`.", DGTMWarning, stacklevel=3)
+            warnings.warn(f"{message} See `failed_paths`.", DGTMWarning, stacklevel=4)
         return self
 
     @property
@@ -101,12 +105,12 @@ class Forecast:
     @cached_property
     def eta(self) -> "xr.DataArray":
         """The mean's linear predictor that each draw came from, by ``path`` and ``time``."""
-        return self._labelled(self._paths.conditional.eta, "eta")
+        return self._labelled(self.distribution.eta, "eta")
 
     @cached_property
     def log_dispersion(self) -> "xr.DataArray":
         """Likewise log φ; zero for a family without a dispersion."""
-        return self._labelled(self._paths.conditional.zeta, "log_dispersion")
+        return self._labelled(self.distribution.zeta, "log_dispersion")
 
     def _labelled(self, values: Array, name: str) -> "xr.DataArray":
         import xarray as xr
@@ -146,12 +150,10 @@ class Forecast:
         -------
         pandas.DataFrame
         """
-        given = self._paths.conditional
-        of_mean = choice(submodel, "`submodel`", SUBMODELS) == "mean"
-        chosen = given.regime if of_mean else given.dispersion_regime
-        regimes = pd.RangeIndex(1, len(self._process.mean) + 1, name="regime")
-        shares = [(chosen == regime - 1).mean(axis=0) for regime in regimes]
-        return pd.DataFrame(np.transpose(shares), self.time, regimes)
+        regimes = self._paths.conditional.regimes
+        chosen = regimes[choice(submodel, "`submodel`", regimes)]
+        shares = [(chosen == j).mean(axis=0) for j in range(len(self._process.submodels["mean"]))]
+        return regime_table(np.transpose(shares), self.time)
 
     def exceedance(self, level: float, cumulative: bool = False) -> pd.Series:
         """Return the probability of a value above a level at each time.

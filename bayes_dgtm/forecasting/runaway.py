@@ -1,6 +1,7 @@
 """Find the paths that explode or collapse, and keep their values finite."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,13 +42,6 @@ class Bounds(NamedTuple):
         return cls(lower, max(high + margin, high * factor))
 
 
-@np.errstate(all="ignore")
-def level(process: Process, given: Conditional) -> Array:
-    """Return the response that each distribution gives without noise."""
-    mu = process.link.inverse(given.eta)
-    return process.family.moments(given.size, mu, np.zeros(1))[0]
-
-
 def floored(family: Family, values: Array) -> int:
     """Count the draws that were moved inside the range of floats."""
     return int(((np.abs(values) == HUGE) | (family.support.open & (values == TINY))).sum())
@@ -60,8 +54,8 @@ def settle(process: Process, paths: Paths, bounds: Bounds) -> tuple[Paths, Array
     A value whose mean is out of range goes to the nearer end of the support, and one that is
     undefined repeats the value before it.
     """
-    given, support = paths.conditional, process.family.support
-    centre, slack = level(process, given), _TAILS * (bounds.upper - bounds.lower)
+    given, support = paths.conditional.distribution, process.family.support
+    centre, slack = given.level(), _TAILS * (bounds.upper - bounds.lower)
     sound = (bounds.lower <= centre) & (centre <= bounds.upper)
     sound &= (bounds.lower - slack <= paths.values) & (paths.values <= bounds.upper + slack)
     if paths.column is not None:
@@ -73,8 +67,10 @@ def settle(process: Process, paths: Paths, bounds: Bounds) -> tuple[Paths, Array
     edge = np.where(np.isnan(given.eta), np.nan, np.where(centre > 0, HUGE, lowest))
     values = _held(np.where(np.isnan(paths.values), edge, paths.values), max(lowest, 0.0))
     column = None if paths.column is None else _held(paths.column, max(lowest, 0.0))
-    given = given._replace(eta=_held(given.eta, 0.0), zeta=_held(given.zeta, 0.0))
-    return Paths(values, column, given, paths.carried), failed
+    held = replace(given, predictors=[_held(own, 0.0) for own in given.predictors])
+    return Paths(
+        values, column, Conditional(held, paths.conditional.regimes), paths.carried
+    ), failed
 
 
 def _held(values: Array, first: float) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,12 @@ from bayes_dgtm.errors import ModelError
 from bayes_dgtm.forecasting import plots
 from bayes_dgtm.forecasting.inputs import plan
 from bayes_dgtm.forecasting.process import Process
-from bayes_dgtm.forecasting.recursion import check_size, recurse, spread
-from bayes_dgtm.forecasting.runaway import Bounds, level, settle
+from bayes_dgtm.forecasting.recursion import check_size, recurse
+from bayes_dgtm.forecasting.runaway import Bounds, settle
 from bayes_dgtm.formulas import Source
+from bayes_dgtm.inference.estimates import Estimate
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import choice, number, whole
-
-if TYPE_CHECKING:
-    from bayes_dgtm.results.fit import Fit
 
 # Values this close, as a share of the data's standard deviation, count as equal.
 _TOLERANCE = 1e-6
@@ -59,32 +57,13 @@ class Skeleton:
         return f"Skeleton of {self.name}\n{self.summary().to_string(max_rows=24)}"
 
 
-def skeleton(
-    fit: "Fit", steps: int = 900, *, draws: int = 500, at: Mapping[str, Any] | None = None
-) -> Skeleton:
-    """Iterate the model without noise from the end of the data, and classify where it settles.
-
-    Other columns stay at their last observed values. Seasonal terms and trends continue, so the
-    first force a cycle and the second never settle.
-
-    Parameters
-    ----------
-    steps : int
-        From 30 to 100,000. Periods up to a sixth of it are found.
-    draws : int
-        The most posterior draws to use.
-    at : dict, optional
-        Values at which to hold other columns instead.
-
-    Returns
-    -------
-    Skeleton
-    """
+def skeleton(fit: Estimate, steps: int, draws: int, at: Mapping[str, Any] | None) -> Skeleton:
+    """Iterate the model without noise from the end of the data, and classify where it settles."""
     model, steps = fit.model, whole(steps, "steps", 30, 100_000)
-    parameters = spread(fit.parameters, min(whole(draws, "draws", 1), len(fit.parameters)))
+    parameters = fit.parameters.thinned(whole(draws, "draws", 1))
     check_size(len(parameters), steps)
     process, table = Process.of(model), model.table
-    others = [name for name in process.lags(parameters.delay, True) if name != process.column]
+    others = [name for name in process.lags(parameters.orderings, True) if name != process.column]
     if at is not None and not hasattr(at, "items"):
         raise ModelError("`at` gives values by column, as in {'temp': 5}.")
     held = (
@@ -93,8 +72,8 @@ def skeleton(
     source = Source.of(table, steps)
     for name in others:
         source = source.with_column(name, _continued(table, name, held.get(name), steps))
-    rows = plan(process, parameters.delay, source, len(table) + np.arange(steps), table.label)
-    raw = recurse(process, parameters, source, rows, lambda _, given: level(process, given))
+    rows = plan(process, parameters.orderings, source, len(table) + np.arange(steps), table.label)
+    raw = recurse(process, parameters, source, rows, lambda _, given: given.level())
     paths, failed = settle(process, raw, Bounds.of(process.family, model.design.y))
     values = paths.values[:, -steps:]
     outcomes = _classify(values[:, -(steps // 3) :], failed, _TOLERANCE * model.design.y.std())

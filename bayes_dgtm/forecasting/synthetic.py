@@ -9,16 +9,18 @@ import numpy as np
 import pandas as pd
 
 from bayes_dgtm.data.table import Table, as_table
-from bayes_dgtm.design.specification import KEYS, SUBMODELS, Specification, specify
+from bayes_dgtm.design.building import lay_out
+from bayes_dgtm.design.rows import read_terms
+from bayes_dgtm.design.specification import KEYS, Specification, specify
 from bayes_dgtm.errors import DGTMWarning, FormulaError, ModelError
 from bayes_dgtm.families import Family
 from bayes_dgtm.forecasting.compiled import simulate_paths
 from bayes_dgtm.forecasting.given import by_regime, read_parameters
 from bayes_dgtm.forecasting.inputs import plan
-from bayes_dgtm.forecasting.process import Equation, Process
+from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import MAX_PATHS, check_size, spread
 from bayes_dgtm.forecasting.runaway import Bounds, floored, settle
-from bayes_dgtm.formulas import Expression, Source, Terms, syntax
+from bayes_dgtm.formulas import Expression, Source, syntax
 from bayes_dgtm.utils.arguments import Seed, generator, number, whole
 
 MAX_ROWS = 5_000_000
@@ -97,13 +99,13 @@ def simulate(
     check_size(count, len(table))
     process = _process(spec, table)
     drawn, name = spread(read_parameters(process, parameters), count), process.column
-    lags = process.lags(drawn.delay, inverting=True)
+    lags = process.lags(drawn.orderings, inverting=True)
     first = max(int(steps.max(initial=0)) for steps in lags.values())
     if first >= len(table):
         raise ModelError(f"The lags reach back {first:,} rows, so the series must be longer.")
     start = np.full(first, number(initial, "initial", -1e300, 1e300))
     source, wanted = Source.of(table).with_column(name, start), np.arange(first, len(table))
-    plan(process, drawn.delay, source, wanted, table.label, with_column=True)
+    plan(process, drawn.orderings, source, wanted, table.label, with_column=True)
 
     column, failed = np.tile(start, (count, 1)), np.zeros(count, bool)
     trial = wanted[: whole(burn_in, "burn_in", 0) if first else 0]
@@ -168,22 +170,12 @@ def _unknown_column(response: str, covariates: Table) -> str:
 
 
 def _bound(spec: Specification, table: Table) -> Process:
-    equations: dict[str, list[Equation]] = {submodel: [] for submodel in SUBMODELS}
-    count = 0
-    for submodel in SUBMODELS[: 1 + spec.family.has_dispersion]:
-        sides = spec.sides(submodel)
-        bound = {side: Terms(side, table, submodel == "dispersion") for side in set(sides)}
-        for terms in map(bound.__getitem__, sides):
-            width = len(terms.names) + terms.has_eta
-            equations[submodel].append(Equation(terms, np.arange(count, count + width)))
-            count += width
     return Process(
         spec.family,
         spec.family.links[spec.link],
         Expression(spec.response, table),
-        tuple(equations["mean"]),
-        tuple(equations["dispersion"]),
+        lay_out(spec, read_terms(spec, table), np.arange(0), []),
         Expression(spec.threshold or spec.response, table) if spec.regimes > 1 else None,
         Expression(spec.trials, table) if isinstance(spec.trials, str) else None,
-        float(spec.trials if isinstance(spec.trials, int) else spec.family.constant),
+        spec.size,
     )

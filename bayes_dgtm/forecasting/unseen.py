@@ -5,25 +5,27 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_dgtm.design.layout import SHARED
+from bayes_dgtm.design.predictors import SHARED
 from bayes_dgtm.forecasting.runaway import TOLERATED
 from bayes_dgtm.formulas import Source
+from bayes_dgtm.inference.estimates import Estimate, regime_shares
 from bayes_dgtm.utils import Array
 
 if TYPE_CHECKING:
     from bayes_dgtm.forecasting.result import Forecast
-    from bayes_dgtm.results.fit import Fit
 
 _ROUNDING = 1e-6
 
 
-def unseen_terms(fit: "Fit", forecast: "Forecast", source: Source, rows: Array) -> Iterator[str]:
+def unseen_terms(fit: Estimate, forecast: "Forecast", source: Source, rows: Array) -> Iterator[str]:
     """Describe each regime that the forecast enters with a category, say, that it never had."""
     model, design = fit.model, fit.model.design
     if not design.splits.cuts:
         return
-    chances = fit.regime_probabilities().to_numpy()
-    for regime, (terms, predictor) in enumerate(zip(model.sample.mean, design.mean, strict=True)):
+    chances = regime_shares(fit)
+    for regime, (terms, predictor) in enumerate(
+        zip(model.sample.terms["mean"], design.mean, strict=True)
+    ):
         ahead = terms.at(source, rows)[0]
         # Terms that read the simulated response are NaN here.
         own = np.isfinite(ahead).all(axis=0) & [

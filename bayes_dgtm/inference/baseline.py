@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayes_dgtm.design.layout import Design
-from bayes_dgtm.design.likelihood import row_terms
+from bayes_dgtm.design.centring import Centring, on_link_scale
+from bayes_dgtm.design.design import Design
+from bayes_dgtm.design.distribution import Distribution
 from bayes_dgtm.design.splits import no_split
 from bayes_dgtm.errors import ModelError
-from bayes_dgtm.inference.problem import Centring, build_problem, flat_prior, on_link_scale
+from bayes_dgtm.inference.problem import build_problem
 from bayes_dgtm.kernels.newton import UNBOUNDED, maximise
+from bayes_dgtm.kernels.prior import flat_prior
 from bayes_dgtm.utils import Array
 
 # A dispersion e^30 times smaller than the baseline's is rounding error around an exact fit.
@@ -32,13 +34,16 @@ def fit_baseline(design: Design) -> Baseline:
     pooled = replace(design.with_constant_dispersion(), splits=no_split(rows, regimes))
     centring, target = Centring(pooled), on_link_scale(design)
     size = len(pooled.coefficients)
+    constant = pooled.positions("dispersion")
     runs = np.array([(regime, 0, rows) for regime in range(regimes)])
     # Least squares on the link's scale can leave the link's range; a constant mean cannot.
     for guess in (target, design.link.forward(design.link.inverse(target).mean())):
         start = project(centring, "mean", guess)
         floor = -math.inf
         if family.has_dispersion:
-            start[-1], widest = _rough_log_dispersions(pooled, centring.to_reported @ start, target)
+            start[constant], widest = _rough_log_dispersions(
+                pooled, centring.to_reported @ start, target
+            )
             floor = floor if family.support.discrete else widest - 2 * _EXACT_FIT + 8
         status, _, value, found, _ = maximise(
             build_problem(centring, floor),
@@ -68,14 +73,15 @@ def fit_baseline(design: Design) -> Baseline:
         return Baseline(reported, 0.0, -math.inf)
     offset = pooled.dispersion[0].offset
     typical = 0.0 if offset is None else offset.mean()
-    level, floor = reported[-1] + typical, -math.inf
+    level, floor = reported[constant].item() + typical, -math.inf
     if family.support.discrete:  # counts with no overdispersion put the estimate at -inf
         level = max(level, math.log(0.1 / design.y.mean()))
     else:
         floor = level - _EXACT_FIT - (0.0 if offset is None else np.ptp(offset))
     full = Centring(design)
     coefficients = full.to_reported @ project(full, "dispersion", level - typical, offsets=False)
-    coefficients[: size - 1] = reported[:-1]
+    others = np.delete(np.arange(len(coefficients)), design.positions("dispersion"))
+    coefficients[others] = np.delete(reported, constant)
     return Baseline(coefficients, float(level), float(floor))
 
 
@@ -85,7 +91,7 @@ def project(
     """Return the centred coefficients that bring all regimes' predictors closest to a target."""
     size = len(centring.design.coefficients)
     gram, moment = np.zeros((size, size)), np.zeros(size)
-    for predictor in getattr(centring.design, submodel):
+    for predictor in centring.design.submodels[submodel]:
         columns, index = centring.columns(predictor), predictor.index[: predictor.matrix.shape[1]]
         offset = predictor.offset if offsets and predictor.offset is not None else 0.0
         gram[np.ix_(index, index)] += columns.T @ columns
@@ -107,9 +113,10 @@ def _rough_log_dispersions(
     etas = np.array(
         [design.mean[0].evaluate(coefficients, None, rows), np.full(len(rows), target.mean())]
     )
-    densities = row_terms(
-        design.family, design.link, design.y[rows], design.size[rows], etas[:, None], zeta
-    )[0]
+    predictors = [etas[:, None], zeta, *np.zeros(len(design.submodels) - 2)]
+    densities = Distribution(design.family, design.link, design.size[rows], predictors).log_density(
+        design.y[rows]
+    )
     # The largest φ that fits about as well, so as not to start where the likelihood is flat.
     totals = densities.sum(axis=-1)
     fitted, widest = grid[np.argmax(totals >= totals.max(axis=1, keepdims=True) - 2, axis=1), 0]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayes_dgtm.design.layout import Design
+from bayes_dgtm.design.design import Design
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.baseline import Baseline
 from bayes_dgtm.inference.optimiser import Optimiser

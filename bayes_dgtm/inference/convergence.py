@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.design.labels import threshold_labels
-from bayes_dgtm.design.layout import Design
-from bayes_dgtm.design.likelihood import Parameters
+from bayes_dgtm.design.design import Design
+from bayes_dgtm.design.rule import Parameters
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
@@ -33,11 +32,11 @@ class Convergence:
             "delay",
             *(
                 f"threshold {label}" if design.splits.cuts > 1 else "threshold"
-                for label in threshold_labels(design)
+                for label in design.rule.labels
             ),
         ]
         values = np.column_stack(
-            [parameters.coefficients, parameters.delay, parameters.all_thresholds(design)]
+            [parameters.coefficients, parameters.delay, parameters.all_thresholds]
         )
         values = np.ascontiguousarray(values.T).reshape(len(names), chains, -1)
         count, varies = len(design.coefficients), np.ptp(values, axis=(1, 2)) > 0

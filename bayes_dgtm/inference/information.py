@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from bayes_dgtm.design.layout import Design
-from bayes_dgtm.design.likelihood import (
-    Parameters,
-    expected_information,
-    linear_predictors,
-    row_terms,
-)
-from bayes_dgtm.inference.problem import Centring
+from bayes_dgtm.design.centring import Centring
+from bayes_dgtm.design.design import Design
+from bayes_dgtm.design.predictors import Predictor
 from bayes_dgtm.kernels.rows import GRADIENT
 from bayes_dgtm.utils import Array
 
@@ -24,38 +19,40 @@ def score_and_information(
     Unweighted, the information shows what the terms themselves leave undetermined.
     """
     design, size = centring.design, len(coefficients)
-    eta, zeta = predictors_at(design, coefficients, split)
-    _, *scores = row_terms(design.family, design.link, design.y, design.size, eta, zeta, GRADIENT)
-    weights = expected_information(design, eta, zeta) if weighted else np.ones((2, len(eta)))
+    given, count = design.at_split(coefficients, split), len(design.submodels)
+    scores = given.terms(design.y, GRADIENT)[1:]
+    weights = given.information(design.y) if weighted else np.eye(count)[..., None] + 0 * design.y
     score, information = np.zeros(size), np.zeros((size, size))
     states = design.splits.row_states(split)
-    for state, (m, d) in enumerate(design.splits.states):
-        mean, dispersion, rows = (
-            design.mean[m],
-            design.dispersion[d],
-            np.flatnonzero(states == state),
-        )
-        x = mean.matrix[rows] - centring.shifts(mean)
-        z = np.column_stack([dispersion.matrix[rows], eta[rows]])[
-            :, : len(dispersion.names)
-        ] - centring.shifts(dispersion)
-        slope = coefficients[dispersion.index[-1]] if dispersion.has_eta and weighted else 0.0
-        jacobians = (
-            (x, mean.index),
-            (np.hstack([slope * x, z]), np.concatenate([mean.index, dispersion.index])),
-        )
-        for (jacobian, index), row_score, weight in zip(jacobians, scores, weights, strict=True):
-            score[index] += row_score[rows] @ jacobian
-            information[np.ix_(index, index)] += (jacobian.T * weight[rows]) @ jacobian
+    for state, predictors in enumerate(design.states):
+        rows = np.flatnonzero(states == state)
+        jacobians = [_jacobian(centring, p, coefficients, given.eta, rows) for p in predictors]
+        if predictors[1].has_eta and weighted:  # the mean's terms act on the dispersion too
+            (x, of_mean), (z, own) = jacobians[:2]
+            slope = coefficients[predictors[1].index[-1]]
+            jacobians[1] = np.hstack([slope * x, z]), np.concatenate([of_mean, own])
+        for a, (left, row) in enumerate(jacobians):
+            np.add.at(score, row, scores[a, rows] @ left)
+            for b, (right, column) in enumerate(jacobians):
+                if weights[a, b].any():
+                    np.add.at(
+                        information, np.ix_(row, column), (left.T * weights[a, b, rows]) @ right
+                    )
     return score, information
 
 
-def predictors_at(design: Design, coefficients: Array, split: Array) -> tuple[Array, Array]:
-    """Return each row's η and log φ."""
-    eta, zeta = linear_predictors(
-        design, Parameters.at_splits(design, coefficients[None], split[None])
-    )
-    return eta[0], zeta[0]
+def _jacobian(
+    centring: Centring, predictor: Predictor, coefficients: Array, eta: Array, rows: Array
+) -> tuple[Array, Array]:
+    """Return a predictor's derivatives at a fixed η, and the coefficient that each is by."""
+    columns = np.column_stack([predictor.matrix[rows], eta[rows]])[:, : len(predictor.names)]
+    columns, index = columns - centring.shifts(predictor), predictor.index
+    for curve in predictor.curves:
+        moved = curve.at(coefficients + 1e-20j, rows)  # a complex step differentiates exactly
+        columns[:, curve.term] += moved.real
+        slope = 1e20 * moved.imag * coefficients[index[curve.term]]
+        columns, index = np.column_stack([columns, slope]), np.append(index, curve.parameter)
+    return columns, index
 
 
 def precision_left(design: Design, coefficients: Array, split: Array) -> float:
@@ -66,8 +63,8 @@ def precision_left(design: Design, coefficients: Array, split: Array) -> float:
     """
     if design.family.support.discrete or not any(p.has_eta for p in design.dispersion):
         return 1.0
-    zeta, least = predictors_at(design, coefficients, split)[1], 1.0
-    regimes = np.array(design.splits.states)[design.splits.row_states(split), 0]
+    zeta, least = design.at_split(coefficients, split).zeta, 1.0
+    regimes = design.splits.row_regimes(split, "mean")
     for regime, mean in enumerate(design.mean):
         own = np.sort(zeta[regimes == regime])
         precision = np.exp(own[0] - own)

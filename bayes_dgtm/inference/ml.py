@@ -8,20 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_dgtm.design.layout import Design
+from bayes_dgtm.design.centring import Centring
+from bayes_dgtm.design.design import Design
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.baseline import Baseline
-from bayes_dgtm.inference.information import (
-    aliased,
-    inverse,
-    precision_left,
-    predictors_at,
-    score_and_information,
-)
+from bayes_dgtm.inference.information import aliased, inverse, precision_left, score_and_information
 from bayes_dgtm.inference.optimiser import Optimiser, Optimum
-from bayes_dgtm.inference.problem import Centring, build_mirrors, build_problem, flat_prior
+from bayes_dgtm.inference.problem import build_mirrors, build_problem
 from bayes_dgtm.inference.scan import Box, cover, partition
 from bayes_dgtm.inference.search import Search
+from bayes_dgtm.kernels.prior import flat_prior
 from bayes_dgtm.utils import Array
 
 #: Candidates this close to the maximum are fitted exactly.
@@ -52,11 +48,11 @@ class Maximum:
     split: Array
     coefficients: Array
     log_likelihood: float
+    complete: bool
     splits: Array
     which: Array
     profile: Array
     exact: Array
-    complete: bool
 
 
 def find_maximum(design: Design, baseline: Baseline, margin: float = EXACT_WITHIN) -> Maximum:
@@ -82,22 +78,19 @@ def find_maximum(design: Design, baseline: Baseline, margin: float = EXACT_WITHI
         reached = search.value
         for which in range(cuts):
             search.refine(_line(search, design, which), 0.0, budget)
-    if cuts:
-        splits, varied, profile, exact = search.profile(design.splits, boxes, margin, budget)
-    else:
-        splits, varied, profile, exact = (
-            np.zeros((1, 1), int),
-            np.zeros(1, int),
-            np.array([search.value]),
-            np.ones(1, bool),
-        )
+    profile = (
+        search.profile(design.splits, boxes, margin, budget) if cuts else single_point(search.value)
+    )
     split = np.array(search.split)
     coefficients = centring.to_reported @ _without_aliases(
         search.optimiser, centring, split, search.best
     )
-    return Maximum(
-        split, coefficients, search.value, splits, varied, profile, exact, search.complete
-    )
+    return Maximum(split, coefficients, search.value, search.complete, *profile)
+
+
+def single_point(value: float) -> tuple[Array, ...]:
+    """Return the profile of a model with one regime."""
+    return np.zeros((1, 1), int), np.zeros(1, int), np.array([value]), np.ones(1, bool)
 
 
 def _without_aliases(
@@ -125,8 +118,8 @@ def _restart(search: Search, centring: Centring) -> None:
     ):
         point, best = np.array(split), optimiser.fit(np.array(split))
         search.record(split, best)
-        eta, _ = predictors_at(design, centring.to_reported @ best.free, point)
-        regimes = np.array(design.splits.states)[design.splits.row_states(point), 1]
+        eta = design.at_split(centring.to_reported @ best.free, point).eta
+        regimes = design.splits.row_regimes(point, "dispersion")
         for (j, predictor), effect in itertools.product(sloped, (-6, -1.5, 1.5, 6)):
             start, own, k = best.free.copy(), eta[regimes == j], predictor.index[-1]
             start[k] = effect / (own.std() or 1.0)
@@ -142,6 +135,6 @@ def _line(search: Search, design: Design, which: int) -> Iterator[Box]:
     splits, (track, *cuts) = design.splits, search.split
     low, high = splits.by_threshold(track, np.array([cuts, cuts]))
     low[which], high[which] = 0, len(design.y)
-    for other in np.flatnonzero(splits.tracks.delay == splits.tracks.delay[track]).tolist():
+    for other in np.flatnonzero(splits.tracks.ordering == splits.tracks.ordering[track]).tolist():
         limits = splits.by_threshold(other, low).copy(), splits.by_threshold(other, high).copy()
         yield from partition(search.optimiser, other, *limits)

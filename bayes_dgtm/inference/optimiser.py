@@ -10,9 +10,8 @@ from bayes_dgtm.families.links import LOG_OF_POWER
 from bayes_dgtm.kernels.mirror import reflect
 from bayes_dgtm.kernels.newton import CONVERGED, FAILED, maximise
 from bayes_dgtm.kernels.structures import (
-    ETA_COEFFICIENT,
-    MEAN_WIDTH,
-    WIDTH,
+    COEFFICIENT,
+    SUBMODEL,
     Mirrors,
     PriorArrays,
     Problem,
@@ -80,9 +79,9 @@ class Optimiser:
             ]
         )
         held = np.zeros(len(start), bool) if held is None else held
-        delay, warm = int(self.tracks.delay[track]), start is not self.start
+        ordering, warm = int(self.tracks.ordering[track]), start is not self.start
         return Optimum(
-            *maximise(problem, self.prior, delay, runs, held, start, warm, self.tolerance, limit)
+            *maximise(problem, self.prior, ordering, runs, held, start, warm, self.tolerance, limit)
         )
 
     def fit(self, split: Array, near: Optimum | None = None) -> Optimum:
@@ -161,22 +160,25 @@ class Optimiser:
     @cached_property
     def _used(self) -> Array:
         """Which coefficients each state uses."""
-        used = np.zeros((len(self.problem.states), len(self.start)), bool)
-        for own, fields, index in zip(
-            used, self.problem.states, self.problem.coefficients, strict=True
-        ):
-            own[index[: fields[WIDTH] + (fields[ETA_COEFFICIENT] >= 0)]] = True
+        used = np.zeros((len(self.problem.terms), len(self.start)), bool)
+        for own, terms, width in zip(used, self.problem.terms, self.problem.widths, strict=True):
+            own[terms[:width, COEFFICIENT]] = True
         return used
+
+    @cached_property
+    def _first_mean(self) -> Array:
+        """The coefficients of the first regime's mean."""
+        terms = self.problem.terms[0, : self.problem.widths[0]]
+        return terms[terms[:, SUBMODEL] == 0, COEFFICIENT]
 
     @cached_property
     def _shared_dispersion(self) -> Array:
         """Which coefficients of the dispersion all states use; these cannot make rival maxima."""
         shared = self._used.all(axis=0)
-        shared[self.problem.coefficients[0, : self.problem.states[0, MEAN_WIDTH]]] = False
+        shared[self._first_mean] = False
         return shared
 
     @cached_property
     def _shares_mean(self) -> bool:
         """Whether the first two regimes have a coefficient of the mean in common."""
-        first = self.problem.coefficients[0, : self.problem.states[0, MEAN_WIDTH]]
-        return len(self._used) > 1 and bool(self._used[1, first].any())
+        return len(self._used) > 1 and bool(self._used[1, self._first_mean].any())

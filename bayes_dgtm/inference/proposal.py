@@ -66,7 +66,9 @@ def build_proposal(optimiser: Optimiser, effort: int = 1) -> Proposal:
         keep(box)
     cuts = tracks.cut_weight.shape[1]
     budget = (
-        math.inf if cuts < 2 else effort * _BOXES_PER_CUT_AND_TRACK * cuts * (len(tracks.delay) + 2)
+        math.inf
+        if cuts < 2
+        else effort * _BOXES_PER_CUT_AND_TRACK * cuts * (len(tracks.ordering) + 2)
     )
     for heap in itertools.cycle((by_value, by_bound)):
         if not by_bound or len(factors) >= budget:

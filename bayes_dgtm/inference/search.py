@@ -115,7 +115,7 @@ class Search:
         ]
         shape = splits.cuts, len(splits.delays), splits.tau.shape[1] + 1
         key = np.ravel_multi_index(
-            (which, splits.tracks.delay[points[:, 0]], points[each, cut + 1]), shape
+            (which, splits.tracks.ordering[points[:, 0]], points[each, cut + 1]), shape
         )
         limit = len(self.fitted) + budget
         sources = (

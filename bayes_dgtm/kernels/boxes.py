@@ -72,7 +72,7 @@ def survey(
 
     Returns the predicted change by (cut, position less ``low``), and the summary.
     """
-    size, rows, delay, width = len(free), tracks.order.shape[1], tracks.delay[track], 1
+    size, rows, ordering, width = len(free), tracks.order.shape[1], tracks.ordering[track], 1
     for j in range(len(low)):
         width = max(width, high[j] - low[j] + 1)
     change, summary = np.zeros((len(low), width)), np.zeros((len(low), MISFIT + 1))
@@ -95,8 +95,8 @@ def survey(
             )
             shrinking = max(abs(beyond - centre), rows // 20, 1)
             start, count = min(centre, end), abs(end - centre)
-            row_log_densities(problem, values, delay, to, start, joining[:count], work)
-            row_log_densities(problem, values, delay, away, start, leaving[:count], work)
+            row_log_densities(problem, values, ordering, to, start, joining[:count], work)
+            row_log_densities(problem, values, ordering, away, start, leaving[:count], work)
             score.fill(0.0)
             added.fill(0.0)
             position, difference, gain, crude = centre, 0.0, 0.0, _CRUDE_START
@@ -104,8 +104,8 @@ def survey(
                 stride = min(1 + count // _CHECKPOINTS, abs(end - position))
                 stop = _next_candidate(weight, position + direction * stride, end, direction)
                 a, b = min(position, stop), max(position, stop)
-                accumulate(problem, values, delay, to, a, b, level, 1.0, score, added, work)
-                accumulate(problem, values, delay, away, a, b, level, -1.0, score, added, work)
+                accumulate(problem, values, ordering, to, a, b, level, 1.0, score, added, work)
+                accumulate(problem, values, ordering, away, a, b, level, -1.0, score, added, work)
                 for p in range(size):
                     whitened[p] = score[p] * slope[p]
                     for q in range(p + 1):

@@ -7,7 +7,17 @@ dispersion as it was. Where the slopes are weak, both signs fit, and no path joi
 import numpy as np
 
 from bayes_dgtm.kernels.rows import dot, total_of
-from bayes_dgtm.kernels.structures import ETA_COEFFICIENT, MEAN_WIDTH, Mirrors, Problem, Tracks
+from bayes_dgtm.kernels.structures import (
+    CHANNEL,
+    COEFFICIENT,
+    CURVE_PARAMETER,
+    ETA_TERM,
+    KIND,
+    SUBMODEL,
+    Mirrors,
+    Problem,
+    Tracks,
+)
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.jit import kernel
 
@@ -23,18 +33,21 @@ def reflect(
         before[k] = dot(mirrors.to_reported[k], free, size)
         part[k] = before[k] if turned[k] else 0.0
         after[k] = before[k] - 2.0 * part[k]
-    for regime in range(len(mirrors.legs)):
-        owner, state, segment, level, dispersion_level = mirrors.legs[regime]
+    for regime in range(len(mirrors.regimes)):
+        owner, state, segment, level, dispersion_level = mirrors.regimes[regime]
         if owner != mirror:
             continue
         start = split[segment] if segment else 0
         stop = split[segment + 1] if segment + 1 < len(split) else tracks.order.shape[1]
-        slope, average = before[problem.states[state, ETA_COEFFICIENT]], 0.0
-        if level >= 0:  # η turns about its average in the regime
-            for term in range(problem.states[state, MEAN_WIDTH]):
-                column = problem.data[tracks.delay[split[0]], problem.channels[state, term], start:]
-                weight = dot(mirrors.to_centred[problem.coefficients[state, term]], part, size)
+        slope = average = 0.0
+        for term in problem.terms[state, : problem.widths[state]]:
+            if term[KIND] == ETA_TERM:
+                slope = before[term[COEFFICIENT]]
+            elif level >= 0 and term[SUBMODEL] == 0 and term[KIND] != CURVE_PARAMETER:
+                column = problem.data[tracks.ordering[split[0]], term[CHANNEL], start:]
+                weight = dot(mirrors.to_centred[term[COEFFICIENT]], part, size)
                 average += weight * total_of(column, stop - start) / (stop - start)
+        if level >= 0:  # η turns about its average in the regime
             after[level] += 2.0 * average
         if dispersion_level >= 0:
             after[dispersion_level] += 2.0 * slope * average

@@ -107,7 +107,7 @@ def _gibbs_split(target: Target, state: State, rng: Generator) -> None:
     """Draw the split from its exact conditional, whatever the scan has missed."""
     problem, tracks, at = target.problem, target.tracks, target.at
     rows, uniforms = tracks.order.shape[1], np.empty(len(state.split))
-    densities = np.empty((len(problem.states), rows))
+    densities = np.empty((len(problem.terms), rows))
     log_prior(target.prior, state.free, at)
     state_log_densities(problem, tracks.order, at[VALUES], densities, np.empty(rows), target.work)
     for j in range(len(uniforms)):

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from bayes_dgtm.families.links import LOG_OF_POWER
 from bayes_dgtm.kernels.linalg import cholesky, copy, solve_lower, solve_transposed
 from bayes_dgtm.kernels.prior import BEND, DENSITIES, PRIOR_ROWS, SCORES, SLOPE, VALUES, log_prior
 from bayes_dgtm.kernels.rows import EXPECTED, LOWEST_ZETA, OBSERVED, WORKSPACE, accumulate
@@ -56,7 +57,7 @@ def _add_prior(
 
 @routine
 def _objective(
-    problem: Problem, prior: PriorArrays, delay: int, runs: Array, held: Array, free: Array,
+    problem: Problem, prior: PriorArrays, ordering: int, runs: Array, held: Array, free: Array,
     level: int, gradient: Array, information: Array, space: Array, work: Array,
 ) -> float:  # fmt: skip
     for a in range(len(free)):
@@ -69,7 +70,17 @@ def _objective(
     for run in range(len(runs)):
         state, start, stop = runs[run, 0], runs[run, 1], runs[run, 2]
         total += accumulate(
-            problem, at[VALUES], delay, state, start, stop, level, 1.0, gradient, information, work
+            problem,
+            at[VALUES],
+            ordering,
+            state,
+            start,
+            stop,
+            level,
+            1.0,
+            gradient,
+            information,
+            work,
         )
     _add_prior(prior, free, gradient, information, space)
     for a in range(len(free)):
@@ -83,7 +94,7 @@ def _objective(
 @interruptible
 @kernel
 def maximise(
-    problem: Problem, prior: PriorArrays, delay: int, runs: Array, held: Array, start: Array,
+    problem: Problem, prior: PriorArrays, ordering: int, runs: Array, held: Array, start: Array,
     warm: bool, tolerance: float, limit: int,
 ) -> tuple[int, int, float, Array, Array]:  # fmt: skip
     """Maximise the log posterior by Newton's method, scoring where its matrix is indefinite.
@@ -104,7 +115,7 @@ def maximise(
     slack = 0.3 if len(prior.addresses) else 0.0
     while iteration < limit:
         reached = _objective(
-            problem, prior, delay, runs, held, trial, level, gradient, information, space, work
+            problem, prior, ordering, runs, held, trial, level, gradient, information, space, work
         )
         if reached == -math.inf or reached < value - 1e-13 * abs(value) - slack:
             if value == -math.inf:
@@ -129,6 +140,11 @@ def maximise(
         decrement = solve_lower(lower, step)
         solve_transposed(lower, step)
         if decrement < tolerance:
+            # At the edge of a link's range one row's information drowns all other directions.
+            if problem.law.conversion == LOG_OF_POWER and not problem.law.barrier:
+                for k in range(size):
+                    if information[k, k] and not lower[k, k]:
+                        return FAILED, iteration, value, free, information
             for k in range(size):
                 free[k] += step[k]
             return CONVERGED, iteration, value + 0.5 * decrement, free, information

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from bayes_dgtm.kernels.linalg import copy
 from bayes_dgtm.kernels.structures import PriorArrays
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.jit import call_address, kernel, routine
@@ -10,6 +13,7 @@ from bayes_dgtm.utils.jit import call_address, kernel, routine
 #: values; the derivative of the log Jacobian; and each log density with its derivative.
 VALUES, SLOPE, BEND, DENSITIES, SCORES, _SPARE = range(6)
 PRIOR_ROWS = 7
+MAX_PARAMETERS = 6  # of a block's distribution
 
 
 @kernel
@@ -44,17 +48,46 @@ def log_prior(prior: PriorArrays, free: Array, out: Array) -> float:
             slope, bend = math.exp(value) * (1.0 if lower > -math.inf else -1.0), 1.0
             value = (lower if lower > -math.inf else upper) + slope
         out[VALUES, k], out[SLOPE, k], out[BEND, k] = value, slope, bend
-    for kind in range(len(prior.addresses)):
-        arguments = len(free), out[VALUES], prior.parameters[kind], out[_SPARE]
-        call_address(prior.addresses[kind], arguments)
-        for k in range(len(free)):
-            if prior.custom[k] == kind:
-                out[DENSITIES, k] = out[_SPARE, k] + math.log(abs(out[SLOPE, k]))
-                out[SCORES, k] = out[_SPARE + 1, k] * out[SLOPE, k] + out[BEND, k]
-    total = prior.constant
+    _log_densities(prior, out)
+    total = 0.0
     for k in range(len(free)):
-        if prior.custom[k] < 0:
-            out[SCORES, k] = prior.precision[k] * (prior.mean[k] - free[k])
-            out[DENSITIES, k] = 0.5 * out[SCORES, k] * (free[k] - prior.mean[k])
+        if out[SLOPE, k] != 1.0 or out[BEND, k]:
+            out[DENSITIES, k] += math.log(abs(out[SLOPE, k]))
+            out[SCORES, k] = out[SCORES, k] * out[SLOPE, k] + out[BEND, k]
         total += out[DENSITIES, k]
     return total if total < math.inf else -math.inf
+
+
+@routine
+def _log_densities(prior: PriorArrays, out: Array) -> None:
+    """From the row of coefficients, fill in each one's log density and its derivative."""
+    values = out[VALUES]
+    for k in range(len(values)):
+        out[SCORES, k] = prior.precision[k] * (prior.mean[k] - values[k])
+        out[DENSITIES, k] = prior.constant[k] + 0.5 * out[SCORES, k] * (values[k] - prior.mean[k])
+    for block in range(len(prior.addresses)):
+        call_address(
+            prior.addresses[block], (len(values), values, prior.parameters[block], out[_SPARE])
+        )
+        for k in range(len(values)):
+            if prior.custom[k] == block:
+                out[DENSITIES, k], out[SCORES, k] = out[_SPARE, k], out[_SPARE + 1, k]
+
+
+@kernel
+def log_densities(prior: PriorArrays, values: Array) -> Array:
+    """Return the log densities of centred coefficients by (draw, coefficient), and the derivatives."""
+    found, out = np.empty((2, *values.shape)), np.zeros((PRIOR_ROWS, values.shape[1]))
+    for draw in range(len(values)):
+        copy(values[draw], out[VALUES])
+        _log_densities(prior, out)
+        copy(out[DENSITIES], found[0, draw])
+        copy(out[SCORES], found[1, draw])
+    return found
+
+
+def flat_prior(size: int) -> PriorArrays:
+    """Return no prior at all, for maximum likelihood."""
+    (mean, precision, constant), infinite = np.zeros((3, size)), np.full(size, math.inf)
+    no_blocks = np.full(size, -1), np.zeros(0, int), np.zeros((0, MAX_PARAMETERS, size))
+    return PriorArrays(mean, precision, constant, *no_blocks, -infinite, infinite)

@@ -5,31 +5,48 @@ import math
 import numba
 import numpy as np
 
-from bayes_dgtm.families.compiled import BLOCK, DENSITY, INFORMATION, SCORES
+from bayes_dgtm.families.compiled import (
+    BLOCK,
+    DENSITY,
+    INFORMATION,
+    MAX_PAIRS,
+    MAX_SUBMODELS,
+    SCORES,
+)
 from bayes_dgtm.families.links import SAME, to_default_scale
+from bayes_dgtm.kernels.linalg import copy
 from bayes_dgtm.kernels.structures import (
     CACHED,
-    CONSTANT_DISPERSION,
-    DISPERSION_OFFSET,
-    ETA_COEFFICIENT,
-    MEAN_OFFSET,
-    MEAN_WIDTH,
+    CHANNEL,
+    COEFFICIENT,
+    CURVE,
+    CURVE_PARAMETER,
+    ETA_TERM,
+    FIXED,
+    KIND,
+    SERIES,
     SIZE,
-    WIDTH,
+    SLOT,
+    SUBMODEL,
     Law,
     Problem,
     Y,
 )
 from bayes_dgtm.utils import Array
-from bayes_dgtm.utils.jit import call_address, kernel, routine
+from bayes_dgtm.utils.jit import call_address, inlined, kernel, routine, section
 
 #: How much to work out. The last two add the observed or the expected information.
 VALUE, GRADIENT, OBSERVED, EXPECTED = range(4)
 
-# Rows of the workspace. The family writes to three consecutive ones.
-LOG_DENSITY, BY_ETA, BY_ZETA, _SPARE, _SPARE_ETA, _SPARE_ZETA = range(6)
-ETA_ETA, ETA_ZETA, ZETA_ZETA, _ETA, _ZETA, _THETA, _SLOPE, _MOVED, LOWEST_ZETA = range(6, 15)
-WORKSPACE = (15, BLOCK)
+MAX_COMPUTED = 12  # terms of one state that are not fixed columns
+# Where each part of the workspace begins. The family writes to consecutive rows.
+LOWEST_ZETA, _THETA, _SLOPE, _SAVED, _WEIGHTED, _PREDICTOR = range(6)
+LOG_DENSITY = _PREDICTOR + MAX_SUBMODELS
+_SCORE = LOG_DENSITY + 1
+_INFORMATION = _SCORE + MAX_SUBMODELS
+_SPARE = _INFORMATION + MAX_PAIRS
+_COMPUTED = _SPARE + MAX_PAIRS
+WORKSPACE = (_COMPUTED + MAX_COMPUTED, BLOCK)
 _STEP = 1e-5  # of the differences that give the observed information, in standard deviations
 
 
@@ -58,30 +75,45 @@ def _add_multiple(target: Array, factor: float, source: Array, count: int) -> No
 
 
 @routine
+def _multiply(a: Array, b: Array, out: Array, count: int) -> None:
+    for i in range(count):
+        out[i] = a[i] * b[i]
+
+
+@inlined
+def pair(a: int, b: int, submodels: int) -> int:
+    """Return where the information of two submodels stands: after the diagonal, row by row."""
+    return a if a == b else submodels + max(a, b) * (max(a, b) - 1) // 2 + min(a, b)
+
+
+@routine
 def _call_family(
-    law: Law, task: int, constant: int, data: Array, start: int, count: int,
-    eta: Array, zeta: Array, work: Array, first_row: int,
-) -> None:  # fmt: skip
-    """Run the family on any link's scale, writing three rows of the workspace."""
-    theta, slope = eta, work[_SLOPE]
+    law: Law, task: int, constant: int, data: Array, start: int, count: int, work: Array, first: int
+) -> None:
+    """Run the family on any link's scale, writing the workspace's rows from ``first``."""
+    eta = theta = work[_PREDICTOR]
+    out, slope = work[first:], work[_SLOPE]
     if law.conversion != SAME:
         theta = work[_THETA]
         for i in range(count):
             theta[i], slope[i] = to_default_scale(law.conversion, law.power, eta[i])
     y, cached, size = data[Y, start:], data[CACHED, start:], data[SIZE, start:]
-    call_address(
-        law.address,
-        (task, constant, count, y, cached, size, law.table, theta, zeta, work[first_row]),
-    )
-    if law.conversion != SAME and task != DENSITY:
+    rest = work[_PREDICTOR + 1]
+    call_address(law.address, (task, constant, count, y, cached, size, law.table, theta, rest, out))
+    if law.conversion != SAME and task == SCORES:
+        _multiply(out[1], slope, out[1], count)
+    elif law.conversion != SAME and task == INFORMATION:
+        _multiply(out[0], slope, out[0], count)
+        for other in range(law.submodels):
+            entry = out[pair(0, other, law.submodels)]
+            _multiply(entry, slope, entry, count)
+    if law.barrier:
         for i in range(count):
-            work[first_row + 1, i] *= slope[i] if task == SCORES else slope[i] * slope[i]
-    for i in range(count if law.barrier else 0):
-        if task == INFORMATION:
-            work[first_row + 1, i] += law.barrier / (eta[i] * eta[i])
-        else:
-            work[first_row, i] += law.barrier * math.log(eta[i])
-            work[first_row + 1, i] += law.barrier / eta[i]
+            if task == INFORMATION:
+                out[0, i] += law.barrier / (eta[i] * eta[i])
+            else:
+                out[0, i] += law.barrier * math.log(eta[i])
+                out[1, i] += law.barrier / eta[i]
 
 
 @routine
@@ -89,125 +121,168 @@ def _row_terms(
     law: Law, level: int, constant: int, data: Array, start: int, count: int, work: Array
 ) -> None:
     """From the predictors in the workspace, fill in each row's density and derivatives."""
-    eta, zeta, moved = work[_ETA], work[_ZETA], work[_MOVED]
     task = DENSITY if level == VALUE else SCORES
-    _call_family(law, task, constant, data, start, count, eta, zeta, work, np.int64(LOG_DENSITY))
+    _call_family(law, task, constant, data, start, count, work, np.int64(LOG_DENSITY))
     if level < OBSERVED:
         return
-    spare, information = np.int64(_SPARE), np.int64(INFORMATION)
-    _call_family(law, information, constant, data, start, count, eta, zeta, work, spare)
+    _call_family(
+        law, np.int64(INFORMATION), constant, data, start, count, work, np.int64(_INFORMATION)
+    )
     if level == EXPECTED:
-        for i in range(count):
-            work[ETA_ETA, i], work[ZETA_ZETA, i] = work[_SPARE_ETA, i], work[_SPARE_ZETA, i]
-            work[ETA_ZETA, i] = 0.0
         return
+    saved, rate = work[_SAVED], work[_WEIGHTED]
+    # A row with next to no information must not be moved off the link's range.
+    room = 1.0 if law.conversion == SAME or law.power != law.power else 0.0
+    for a in range(law.submodels):
+        moved = work[_PREDICTOR + a]
+        for i in range(count):
+            saved[i], step = moved[i], _STEP
+            if a == 0:
+                spread = 1.0 / math.sqrt(work[_INFORMATION, i] + 1e-300)
+                step = max(_STEP * min(spread, abs(saved[i]) + room), 1e-13 * abs(saved[i]))
+            moved[i] += step
+        _call_family(law, task, constant, data, start, count, work, np.int64(_SPARE))
+        for i in range(count):
+            rate[i], moved[i] = 1.0 / (moved[i] - saved[i]), saved[i]
+        for b in range(a + 1):
+            entry, before, after = (
+                work[_INFORMATION + pair(a, b, law.submodels)],
+                work[_SCORE + b],
+                work[_SPARE + 1 + b],
+            )
+            for i in range(count):
+                entry[i] = (before[i] - after[i]) * rate[i]
+
+
+@routine
+def _fill_curve(
+    terms: Array, values: Array, data: Array, start: int, count: int, out: Array
+) -> None:
+    """Write the first term's column, and the predictor's derivative by the curve's parameter."""
+    angle, column, derivative = math.acos(math.tanh(values[terms[1, COEFFICIENT]])), out[0], out[1]
+    turn = math.sin(angle) * values[terms[0, COEFFICIENT]]
     for i in range(count):
-        spread = 1.0 / math.sqrt(work[_SPARE_ETA, i] + 1e-300)
-        # A row with next to no information must not be moved off the link's range.
-        limit = abs(eta[i]) + (1.0 if law.conversion == SAME or law.power != law.power else 0.0)
-        moved[i] = eta[i] + max(_STEP * min(spread, limit), 1e-13 * abs(eta[i]))
-    _call_family(law, task, constant, data, start, count, moved, zeta, work, spare)
-    for i in range(count):
-        work[ETA_ETA, i] = (work[BY_ETA, i] - work[_SPARE_ETA, i]) / (moved[i] - eta[i])
-    for i in range(count):
-        moved[i] = zeta[i] + _STEP
-    _call_family(law, task, constant, data, start, count, eta, moved, work, spare)
-    for i in range(count):
-        work[ETA_ZETA, i] = (work[BY_ETA, i] - work[_SPARE_ETA, i]) * (1.0 / _STEP)
-        work[ZETA_ZETA, i] = (work[BY_ZETA, i] - work[_SPARE_ZETA, i]) * (1.0 / _STEP)
+        column[i], derivative[i] = data[terms[0, CHANNEL], start + i], 0.0
+    for k in range(terms[1, SERIES]):
+        series = data[terms[0, SERIES] + k, start:]
+        _add_multiple(column, math.cos(k * angle), series, count)
+        _add_multiple(derivative, k * math.sin(k * angle) * turn, series, count)
+
+
+@section
+def _column(terms: Array, term: int, data: Array, start: int, work: Array) -> Array:
+    """Return a term's values in the block that was evaluated last."""
+    return (
+        data[terms[term, CHANNEL], start:]
+        if terms[term, KIND] == FIXED
+        else work[_COMPUTED + terms[term, SLOT]]
+    )
 
 
 @routine
 def _evaluate_block(
-    problem: Problem, values: Array, delay: int, state: int, start: int, count: int,
+    problem: Problem, values: Array, ordering: int, state: int, start: int, count: int,
     level: int, work: Array,
 ) -> None:  # fmt: skip
-    data, fields = problem.data[delay], problem.states[state]
-    eta, zeta = work[_ETA], work[_ZETA]
-    for i in range(count):
-        eta[i] = zeta[i] = 0.0
-    if fields[MEAN_OFFSET] >= 0:
-        _add_multiple(eta, 1.0, data[fields[MEAN_OFFSET], start:], count)
-    if fields[DISPERSION_OFFSET] >= 0:
-        _add_multiple(zeta, 1.0, data[fields[DISPERSION_OFFSET], start:], count)
-    for term in range(fields[WIDTH]):
-        target = eta if term < fields[MEAN_WIDTH] else zeta
-        column = data[problem.channels[state, term], start:]
-        _add_multiple(target, values[problem.coefficients[state, term]], column, count)
-    if fields[ETA_COEFFICIENT] >= 0:
-        slope, centre = values[fields[ETA_COEFFICIENT]], problem.eta_centre[state]
+    data, terms, law = problem.data[ordering], problem.terms[state], problem.law
+    for submodel in range(law.submodels):
+        predictor, offset = work[_PREDICTOR + submodel], problem.offsets[state, submodel]
         for i in range(count):
-            zeta[i] += slope * (eta[i] - centre)
-    _row_terms(problem.law, level, fields[CONSTANT_DISPERSION], data, start, count, work)
+            predictor[i] = 0.0
+        if offset >= 0:
+            _add_multiple(predictor, 1.0, data[offset, start:], count)
+    for term in range(problem.widths[state]):
+        column, kind = _column(terms, term, data, start, work), terms[term, KIND]
+        if kind == ETA_TERM:
+            eta, centre = work[_PREDICTOR], problem.eta_centre[state]
+            for i in range(count):
+                column[i] = eta[i] - centre
+        elif kind == CURVE:
+            _fill_curve(
+                terms[term:], values, data, start, count, work[_COMPUTED + terms[term, SLOT] :]
+            )
+        if kind != CURVE_PARAMETER:
+            predictor = work[_PREDICTOR + terms[term, SUBMODEL]]
+            _add_multiple(predictor, values[terms[term, COEFFICIENT]], column, count)
+    _row_terms(law, level, problem.constant[state], data, start, count, work)
     if problem.included >= 0:
         for i in range(count):
             if data[problem.included, start + i] == 0.0:
-                for row in range(ZETA_ZETA + 1):
+                for row in range(LOG_DENSITY, _SPARE):
                     work[row, i] = 0.0
 
 
 @routine
+def _through_eta(slope: float, submodels: int, level: int, count: int, work: Array) -> None:
+    """Add to the derivatives by η what it does through the dispersion, which is submodel 1."""
+    _add_multiple(work[_SCORE], slope, work[_SCORE + 1], count)
+    if level >= OBSERVED:
+        information = work[_INFORMATION:]
+        for other in range(submodels):
+            through = information[pair(1, other, submodels)]
+            _add_multiple(information[pair(0, other, submodels)], slope, through, count)
+        _add_multiple(information[0], slope, information[pair(0, 1, submodels)], count)
+
+
+@routine
+def _add_information(
+    terms: Array, submodels: int, level: int, sign: float, data: Array, start: int, count: int,
+    information: Array, work: Array,
+) -> None:  # fmt: skip
+    """Add a block's information. A curve's own second derivative, of mean zero, is left out."""
+    weighted, lowest = work[_WEIGHTED], work[LOWEST_ZETA, 0]
+    for i in range(count):
+        lowest = min(lowest, work[_PREDICTOR + 1, i])
+    work[LOWEST_ZETA, 0] = lowest
+    for a in range(len(terms)):
+        column, row = _column(terms, a, data, start, work), terms[a, COEFFICIENT]
+        for b in range(a + 1):
+            if b == 0 or terms[b, SUBMODEL] != terms[b - 1, SUBMODEL]:
+                entry = pair(terms[a, SUBMODEL], terms[b, SUBMODEL], submodels)
+                _multiply(work[_INFORMATION + entry], column, weighted, count)
+                if terms[a, KIND] == ETA_TERM and terms[b, SUBMODEL] == 0 and level == OBSERVED:
+                    _add_multiple(weighted, -1.0, work[_SCORE + 1], count)
+            total = sign * dot(weighted, _column(terms, b, data, start, work), count)
+            information[row, terms[b, COEFFICIENT]] += total
+            if a != b:
+                information[terms[b, COEFFICIENT], row] += total
+
+
+@routine
 def accumulate(
-    problem: Problem, values: Array, delay: int, state: int, start: int, stop: int,
+    problem: Problem, values: Array, ordering: int, state: int, start: int, stop: int,
     level: int, sign: float, gradient: Array, information: Array, work: Array,
 ) -> float:  # fmt: skip
     """Return the log likelihood of sorted rows in a state, and add ``sign`` × its derivatives."""
-    data, fields = problem.data[delay], problem.states[state]
-    channels, index = problem.channels[state], problem.coefficients[state]
-    mean_width, width = fields[MEAN_WIDTH], fields[WIDTH]
-    has_eta = fields[ETA_COEFFICIENT] >= 0
-    slope = values[fields[ETA_COEFFICIENT]] if has_eta else 0.0
-    by_eta, by_zeta, eta, weighted = work[BY_ETA], work[BY_ZETA], work[_ETA], work[_MOVED]
-    total = 0.0
+    data, terms = problem.data[ordering], problem.terms[state, : problem.widths[state]]
+    total, submodels = 0.0, problem.law.submodels
     for first in range(start, stop, BLOCK):
         count = min(BLOCK, stop - first)
-        _evaluate_block(problem, values, delay, state, first, count, level, work)
+        _evaluate_block(problem, values, ordering, state, first, count, level, work)
         total += total_of(work[LOG_DENSITY], count)
         if level == VALUE:
             continue
-        if has_eta:  # the mean's terms act on the dispersion too, and eta becomes a term
-            _add_multiple(by_eta, slope, by_zeta, count)
-            centre = problem.eta_centre[state]
-            for i in range(count):
-                eta[i] -= centre
-        for a in range(width + has_eta):
-            column = data[channels[a], first:] if a < width else eta
-            gradient[index[a]] += sign * dot(column, by_eta if a < mean_width else by_zeta, count)
-        if level == GRADIENT:
-            continue
-        lowest = work[LOWEST_ZETA, 0]
-        for i in range(count):
-            lowest = min(lowest, work[_ZETA, i])
-        work[LOWEST_ZETA, 0] = lowest
-        if has_eta:
-            _add_multiple(work[ETA_ETA], slope, work[ETA_ZETA], count)
-            _add_multiple(work[ETA_ZETA], slope, work[ZETA_ZETA], count)
-            _add_multiple(work[ETA_ETA], slope, work[ETA_ZETA], count)
-        for a in range(width + has_eta):
-            column = data[channels[a], first:] if a < width else eta
-            for b in range(a + 1):
-                if b == 0 or b == mean_width:
-                    weights = work[ETA_ETA + (a >= mean_width) + (b >= mean_width)]
-                    for i in range(count):
-                        weighted[i] = weights[i] * column[i]
-                    if a == width and b < mean_width and level == OBSERVED:
-                        _add_multiple(weighted, -1.0, by_zeta, count)
-                other = data[channels[b], first:] if b < width else eta
-                entry = sign * dot(weighted, other, count)
-                information[index[a], index[b]] += entry
-                if a != b:
-                    information[index[b], index[a]] += entry
+        # Backwards, since the mean's terms act through eta too.
+        for a in range(len(terms) - 1, -1, -1):
+            if terms[a, KIND] == ETA_TERM:
+                _through_eta(values[terms[a, COEFFICIENT]], submodels, level, count, work)
+            column, score = _column(terms, a, data, first, work), work[_SCORE + terms[a, SUBMODEL]]
+            gradient[terms[a, COEFFICIENT]] += sign * dot(column, score, count)
+        if level >= OBSERVED:
+            _add_information(terms, submodels, level, sign, data, first, count, information, work)
     return total if total < math.inf else -math.inf
 
 
 @routine
 def row_log_densities(
-    problem: Problem, values: Array, delay: int, state: int, start: int, out: Array, work: Array
+    problem: Problem, values: Array, ordering: int, state: int, start: int, out: Array, work: Array
 ) -> None:
     """Fill ``out`` with the log densities, in a state, of the sorted rows from ``start``."""
     for first in range(0, len(out), BLOCK):
         count = min(BLOCK, len(out) - first)
-        _evaluate_block(problem, values, delay, state, start + first, count, np.int64(VALUE), work)
+        _evaluate_block(
+            problem, values, ordering, state, start + first, count, np.int64(VALUE), work
+        )
         for i in range(count):
             value = work[LOG_DENSITY, i]
             out[first + i] = value if value < math.inf else -math.inf
@@ -226,23 +301,26 @@ def state_log_densities(
 
 
 @kernel
-def evaluate_rows(law: Law, data: Array, eta: Array, zeta: Array, level: int) -> Array:
-    """Return the log density and, by level, its derivatives, for predictors of shape (any, row).
+def evaluate_rows(law: Law, data: Array, predictors: Array, level: int) -> Array:
+    """Return the log density and, by level, its derivatives, for (submodel, any, row) predictors.
 
-    The first axis of the result holds the density, then the scores by η and ζ, and then the
-    information for (η, η), (η, ζ) and (ζ, ζ). An impossible row has density -inf and zero scores.
+    The first axis of the result holds the density, then the score of each submodel, and then the
+    information of each `pair`. An impossible row has density -inf and zero derivatives.
     """
-    work = np.zeros(WORKSPACE)
-    sources = (LOG_DENSITY, BY_ETA, BY_ZETA, ETA_ETA, ETA_ZETA, ZETA_ZETA)
-    out = np.zeros((1 if level == VALUE else 3 if level == GRADIENT else 6, *eta.shape))
-    for draw in range(eta.shape[0]):
-        for first in range(0, eta.shape[1], BLOCK):
-            count = min(BLOCK, eta.shape[1] - first)
-            for i in range(count):
-                work[_ETA, i], work[_ZETA, i] = eta[draw, first + i], zeta[draw, first + i]
+    work, (submodels, draws, rows) = np.zeros(WORKSPACE), predictors.shape
+    scores, pairs = submodels * (level > VALUE), submodels * (submodels + 1) // 2
+    out = np.zeros((1 + scores + pairs * (level >= OBSERVED), draws, rows))
+    for draw in range(draws):
+        for first in range(0, rows, BLOCK):
+            count = min(BLOCK, rows - first)
+            for submodel in range(submodels):
+                copy(predictors[submodel, draw, first : first + count], work[_PREDICTOR + submodel])
             _row_terms(law, level, np.int64(0), data, first, count, work)
             for field in range(len(out)):
-                source, impossible = sources[field], 0.0 if field else -math.inf
+                source = (
+                    LOG_DENSITY + field if field <= scores else _INFORMATION + field - scores - 1
+                )
+                impossible = 0.0 if field else -math.inf
                 for i in range(count):
                     possible = abs(work[LOG_DENSITY, i]) < math.inf
                     out[field, draw, first + i] = work[source, i] if possible else impossible

@@ -91,9 +91,9 @@ def evaluate(target: Target, state: State) -> float:
     for j in range(segments):
         start = split[j] if j else 0
         stop = split[j + 1] if j + 1 < segments else tracks.order.shape[1]
-        regimes, delay = tracks.states[track, j], tracks.delay[track]
+        regimes, ordering = tracks.states[track, j], tracks.ordering[track]
         total += accumulate(
-            problem, at[VALUES], delay, regimes, start, stop, level, 1.0, gradient, at, work
+            problem, at[VALUES], ordering, regimes, start, stop, level, 1.0, gradient, at, work
         )
         if j:
             total += tracks.cut_weight[track, j - 1, start]
@@ -145,7 +145,7 @@ def find_centre(target: Target, proposal: Proposal, state: State) -> None:
         for side in range(2):
             sign = 1.0 if (cut > anchor) == (side == 0) else -1.0
             accumulate(
-                problem, at[VALUES], tracks.delay[track], tracks.states[track, j + side],
+                problem, at[VALUES], tracks.ordering[track], tracks.states[track, j + side],
                 min(cut, anchor), max(cut, anchor), level, sign, score, at, work,
             )  # fmt: skip
     for k in range(size):

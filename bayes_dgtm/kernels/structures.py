@@ -1,10 +1,9 @@
 """The arrays that the kernels work on.
 
-Sorted by the delayed threshold variable, the rows fall into consecutive *segments*, separated by
-*cuts*; a cut's position is the number of rows below it. The rows of a segment share a *state*:
-one mean regime and one dispersion regime. A *track* is a delay with a sequence of states. There
-is one for each delay, or two when the dispersion has its own threshold, which may lie on either
-side of the mean's. A *split* is a track with positions for its cuts.
+Along an *ordering*, the rows fall into consecutive *segments*, separated by *cuts*; a cut's
+position is the number of rows below it. The rows of a segment share a *state*: one regime for each
+submodel. A *track* is an ordering with a sequence of states, and a *split* is a track with
+positions for its cuts.
 """
 
 from typing import NamedTuple
@@ -13,41 +12,44 @@ from bayes_dgtm.utils import Array
 
 #: The first channels of `Problem.data`; offsets and terms follow.
 Y, CACHED, SIZE = range(3)
-#: The fields of `Problem.states`. Absent things are -1.
-MEAN_WIDTH, WIDTH, ETA_COEFFICIENT, MEAN_OFFSET, DISPERSION_OFFSET, CONSTANT_DISPERSION = range(6)
+#: The fields of `Problem.terms`. A term that is not fixed is worked out in a slot of the workspace.
+#: A curve's series is its first channel; in the next entry, its parameter's, it is their number.
+SUBMODEL, COEFFICIENT, KIND, CHANNEL, SLOT, SERIES = range(6)
+#: The kinds of term: a column of the data, the mean's predictor, a curve, and its parameter.
+FIXED, ETA_TERM, CURVE, CURVE_PARAMETER = range(4)
 
 
 class Law(NamedTuple):
     """A family with a link."""
 
     address: int
+    submodels: int
     conversion: int
     power: float
     table: Array
-    barrier: float = (
-        0.0  # adds this times log η to each row, to keep a search inside a link's range
-    )
+    barrier: float = 0.0  # adds this times log η to each row, to keep a search in a link's range
 
 
 class Tracks(NamedTuple):
     """The admissible splits and their prior."""
 
-    delay: Array  # (track,) index into `order`
+    ordering: Array  # (track,) index into `order`
     states: Array  # (track, segment)
     min_rows: Array  # (track, segment); zero at the ends, where `cut_weight` sets the limit
     cut_weight: Array  # (track, cut, position) log weight; -inf where there is no candidate
     log_prior: Array  # (track,) log prior of a split, before its cuts' weights
-    order: Array  # (delay, position) the row at each sorted position
+    order: Array  # (ordering, position) the row at each sorted position
 
 
 class Problem(NamedTuple):
     """Data and linear predictors."""
 
     law: Law
-    data: Array  # (delay, channel, position), sorted for each delay
-    states: Array  # (state, field)
-    channels: Array  # (state, term) mean terms first, then dispersion terms
-    coefficients: Array  # (state, term), followed by the coefficient of eta
+    data: Array  # (ordering, channel, position), sorted for each ordering
+    terms: Array  # (state, term, field), submodel by submodel
+    widths: Array  # (state,) the number of terms
+    offsets: Array  # (state, submodel) a channel, or -1
+    constant: Array  # (state,) whether only the mean varies from row to row
     eta_centre: Array  # (state,)
     reach: Array  # (coefficient,) typical size of a dispersion term; zero for the mean's
     included: int  # a channel that is zero on rows left out of the likelihood, or -1
@@ -55,14 +57,17 @@ class Problem(NamedTuple):
 
 
 class PriorArrays(NamedTuple):
-    """Independent priors on the coefficients of the centred terms."""
+    """Priors on the coefficients of the centred terms: normal ones, and blocks with a C function.
+
+    A block's function is given all coefficients, so its density may depend on any of them.
+    """
 
     mean: Array
-    precision: Array  # zero for a flat prior; for a custom prior, only a floor on its curvature
-    constant: float
-    custom: Array  # (coefficient,) which of the compiled distributions it has; -1 for a normal
-    addresses: Array  # (distribution,)
-    parameters: Array  # (distribution, parameter, coefficient)
+    precision: Array  # zero for a flat prior; in a block, only a floor on the curvature
+    constant: Array
+    custom: Array  # (coefficient,) its block; -1 for a normal
+    addresses: Array  # (block,)
+    parameters: Array  # (block, parameter, coefficient)
     lower: Array
     upper: Array
 
@@ -71,7 +76,7 @@ class Mirrors(NamedTuple):
     """Changes of the sign of λ, in terms of reported coefficients; see `kernels.mirror`."""
 
     turned: Array  # (mirror, coefficient) which ones change sign
-    legs: Array  # a row for each regime: its mirror, state, segment, and two intercepts or -1
-    partners: Array  # (leg, coefficient) the dispersion's coefficient of the same term, or -1
+    regimes: Array  # a row for each: its mirror, state, segment, and two intercepts or -1
+    partners: Array  # (regime, coefficient) the dispersion's coefficient of the same term, or -1
     to_centred: Array
     to_reported: Array

@@ -45,7 +45,7 @@ def _forward(tracks: Tracks, track: int, densities: Array, scratch: Array) -> fl
     For each segment, ``_ENTER`` sums over the ways in which it can begin at each position, and
     ``_DONE`` over the ways in which it can have its minimum of rows and end there.
     """
-    order, rows = tracks.order[tracks.delay[track]], densities.shape[1]
+    order, rows = tracks.order[tracks.ordering[track]], densities.shape[1]
     for segment in range(len(scratch)):
         space, least = scratch[segment], tracks.min_rows[track, segment]
         own, enter, done = space[_OWN], space[_ENTER], space[_DONE]
@@ -100,7 +100,7 @@ def _add_early_rows(space: Array, least: int, order: Array, out: Array) -> None:
 @routine
 def _backward(tracks: Tracks, track: int, scratch: Array, out: Array) -> None:
     """After `_forward`, add the sum over the splits that put a row in a state, less that row."""
-    order = tracks.order[tracks.delay[track]]
+    order = tracks.order[tracks.ordering[track]]
     rows, last = len(order), len(scratch) - 1
     for segment in range(last, -1, -1):
         space, following = scratch[segment], scratch[min(segment + 1, last)]
@@ -127,7 +127,7 @@ def best_case(tracks: Tracks, track: int, densities: Array, best: Array) -> floa
     states = tracks.states[track]
     for segment in range(len(best)):
         best[segment] = 0.0
-    for row in tracks.order[tracks.delay[track]]:
+    for row in tracks.order[tracks.ordering[track]]:
         before = -math.inf
         for segment in range(len(best)):
             before = max(before, best[segment] + densities[states[segment], row])
@@ -144,7 +144,7 @@ def scratch_space(tracks: Tracks) -> Array:
 @kernel
 def track_totals(tracks: Tracks, densities: Array, scratch: Array) -> Array:
     """Return each track's share of the likelihood, given log densities of shape (state, row)."""
-    totals = np.empty(len(tracks.delay))
+    totals = np.empty(len(tracks.ordering))
     for track in range(len(totals)):
         totals[track] = _forward(tracks, track, densities, scratch)
     return totals
@@ -159,7 +159,7 @@ def leave_one_out(tracks: Tracks, densities: Array, scratch: Array) -> tuple[flo
     log density given all the other rows.
     """
     total, others = -math.inf, np.full(densities.shape, -math.inf)
-    for track in range(len(tracks.delay)):
+    for track in range(len(tracks.ordering)):
         total = _log_add(total, _forward(tracks, track, densities, scratch))
         _backward(tracks, track, scratch, others)
     return total, others
@@ -170,7 +170,7 @@ def draw_split(
     tracks: Tracks, densities: Array, scratch: Array, uniforms: Array, split: Array
 ) -> None:
     """Draw ``split`` (the track, then its cuts) given the densities, with one uniform for each."""
-    totals, best = np.empty(len(tracks.delay)), np.empty(len(scratch))
+    totals, best = np.empty(len(tracks.ordering)), np.empty(len(scratch))
     last = 0
     for track in range(len(totals)):
         totals[track] = best_case(tracks, track, densities, best)

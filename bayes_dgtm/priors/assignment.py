@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bayes_dgtm.design.layout import SHARED, Design, matching
-from bayes_dgtm.design.specification import SUBMODELS
+from bayes_dgtm.design.building import matching
+from bayes_dgtm.design.design import Design
+from bayes_dgtm.design.predictors import SHARED
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.priors.prior import Prior
 from bayes_dgtm.utils.arguments import choice
@@ -18,7 +19,7 @@ def assign_priors(priors: Any, design: Design) -> dict[int, Prior]:
         )
     statements = []
     for submodel, entry in (priors or {}).items():
-        choice(submodel, "A key of `priors`", SUBMODELS)
+        choice(submodel, "A key of `priors`", design.submodels)
         if not len(design.positions(submodel)):
             raise ModelError(
                 f"There is a prior for the {submodel}, but the model has no {submodel} coefficients."
@@ -56,7 +57,7 @@ def _statements(
         if str(key).isdigit() or key == SHARED:
             chosen = {k for k in positions if str(labels[k].regime) == str(key)}
         else:
-            terms = matching(str(key), getattr(design, submodel), f"priors[{submodel!r}]")
+            terms = matching(str(key), design.submodels[submodel], f"priors[{submodel!r}]")
             chosen = {k for k in positions if labels[k].term in terms}
         if not chosen:
             offered = ", ".join(

@@ -5,6 +5,7 @@ This module imports PyMC, so it is loaded only for a prior that is not normal.
 
 import inspect
 import math
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -20,7 +21,9 @@ from pymc.logprob.utils import ParameterValueError
 from pytensor.tensor.random.type import random_generator_type
 
 from bayes_dgtm.errors import ModelError
+from bayes_dgtm.kernels.structures import PriorArrays
 from bayes_dgtm.priors.prior import Prior
+from bayes_dgtm.utils import Array
 
 # Improper, not given by numbers, or without a density that compiles.
 _LEFT_OUT = {"Flat", "HalfFlat", "Interpolated", "PolyaGamma"}
@@ -34,7 +37,7 @@ class Extent(NamedTuple):
     inside: float
 
 
-def distribution(prior: Prior, **options: Any) -> Any:
+def _distribution(prior: Prior, **options: Any) -> Any:
     """Return the prior as an unregistered PyMC variable."""
     values = {key: np.float64(value) for key, value in prior.parameters}
     return getattr(pm, prior.distribution).dist(**values, **options)
@@ -44,7 +47,7 @@ def distribution(prior: Prior, **options: Any) -> Any:
 def sampler(prior: Prior) -> Any:
     """Return a function of a generator and a count that draws from the prior."""
     rng, count = random_generator_type(), pt.lscalar()
-    variable = distribution(prior, size=(count,), rng=rng)
+    variable = _distribution(prior, size=(count,), rng=rng)
     return pytensor.function([rng, count], variable, mode="FAST_COMPILE", accept_inplace=True)
 
 
@@ -63,7 +66,7 @@ def extent(prior: Prior) -> Extent:
             f"{prior.distribution} has no parameter {min(unknown)!r}; it has {', '.join(known)}."
         )
     try:
-        variable = distribution(prior)
+        variable = _distribution(prior)
         transform = _default_transform(variable.owner.op, variable)
         ends = pt.constant(np.array([-math.inf, math.inf]))
         if isinstance(transform, pm.distributions.transforms.CircularTransform):
@@ -106,3 +109,31 @@ def density_function(name: str, parameters: tuple[str, ...]) -> Any:
             out[k], out[size + k] = densities[k], scores[k]
 
     return evaluate
+
+
+@dataclass(frozen=True, eq=False)
+class PymcBlock:
+    """One of PyMC's distributions, for each coefficient on its own; a `PriorBlock`."""
+
+    positions: Array
+    prior: Prior
+
+    def extents(self) -> Array:
+        return np.array(extent(self.prior))[:, None]
+
+    def draw(self, rng: np.random.Generator, centred: Array) -> None:
+        drawn = sampler(self.prior)(rng.spawn(1)[0], len(centred) * len(self.positions))
+        centred[:, self.positions] = drawn.reshape(len(centred), -1)
+
+    def entered(self, arrays: PriorArrays) -> PriorArrays:
+        given, tables = dict(self.prior.parameters), arrays.parameters
+        address = density_function(self.prior.distribution, tuple(given)).address
+        values = np.resize([*given.values(), 0.0], (tables.shape[1], 1))
+        if address not in arrays.addresses:  # blocks of one distribution share a call
+            tables = np.concatenate([tables, [np.repeat(values, tables.shape[2], axis=1)]])
+            arrays = arrays._replace(
+                addresses=np.append(arrays.addresses, address), parameters=tables
+            )
+        arrays.custom[self.positions] = call = arrays.addresses.tolist().index(address)
+        tables[call][:, self.positions] = values
+        return arrays

@@ -1,26 +1,17 @@
-"""The prior of all coefficients: the user's where given, and scale-aware defaults elsewhere."""
+"""The prior of all coefficients."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from bayes_dgtm.design.layout import INTERCEPT, Design, Predictor
-from bayes_dgtm.families import REAL
-from bayes_dgtm.inference.baseline import Baseline
-from bayes_dgtm.inference.problem import Centring, flat_prior, on_link_scale
+from bayes_dgtm.design.centring import Centring
+from bayes_dgtm.design.predictors import INTERCEPT
+from bayes_dgtm.kernels.prior import flat_prior, log_densities
 from bayes_dgtm.kernels.structures import PriorArrays
+from bayes_dgtm.priors.blocks import NormalBlock, PriorBlock
 from bayes_dgtm.priors.prior import Prior
 from bayes_dgtm.utils import Array
-
-# Prior standard deviations of the effect of one standard deviation of a term. The mean's are in
-# standard deviations of g(y), the others in units of log φ.
-_MEAN_SCALE = 2.0
-_DISPERSION_SCALE = 2.0
-_ETA_SCALE = 1.5
-_DISPERSION_INTERCEPT_SCALE = 3.0
-_MAX_CROWDING = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,25 +35,24 @@ class JointPrior:
     default_sd: Array
 
     @cached_property
-    def custom(self) -> dict[Prior, list[int]]:
-        """The coefficients of each prior that is not normal."""
-        groups: dict[Prior, list[int]] = {}
-        for k, prior in enumerate(self.priors):
-            if prior.normal is None:
-                groups.setdefault(prior, []).append(k)
-        return groups
+    def blocks(self) -> list[PriorBlock]:
+        """All the normal priors as one block, and then a block for each other prior."""
+        normal = {k: prior.normal for k, prior in enumerate(self.priors) if prior.normal}
+        moments = np.reshape([*normal.values()], (-1, 2)).T
+        blocks: list[PriorBlock] = [NormalBlock(np.array([*normal], int), *moments)]
+        for other in dict.fromkeys(prior for prior in self.priors if prior.normal is None):
+            from bayes_dgtm.priors.distributions import PymcBlock
+
+            blocks.append(PymcBlock(np.flatnonzero([p == other for p in self.priors]), other))
+        return blocks
 
     @cached_property
     def extents(self) -> Array:
         """Each prior's lower limit, upper limit and a point inside, as three rows."""
-        extents = np.array(
-            [(-math.inf, math.inf, (prior.normal or (0,))[0]) for prior in self.priors]
-        )
-        for prior, positions in self.custom.items():
-            from bayes_dgtm.priors.distributions import extent
-
-            extents[positions] = extent(prior)
-        return extents.T.copy()
+        extents = np.empty((3, len(self.priors)))
+        for block in self.blocks:
+            extents[:, block.positions] = block.extents()
+        return extents
 
     def inside(self, coefficients: Array) -> Array:
         """Return the coefficients, with any outside their prior's support moved into it."""
@@ -71,42 +61,24 @@ class JointPrior:
 
     def arrays(self) -> PriorArrays:
         """Return the form that the kernels use, compiling any density that is not normal."""
-        size, (lower, upper, _) = len(self.priors), self.extents
-        normal = np.array([prior.normal is not None for prior in self.priors])
-        mean, sd = np.array([prior.normal or (0.0, 1.0) for prior in self.priors]).T.copy()
+        lower, upper, _ = self.extents
         floor = np.where(np.isfinite(lower) | np.isfinite(upper), 0.1, 0.01 / self.default_sd**2)
-        arrays = flat_prior(size)._replace(
-            mean=mean,
-            precision=np.where(normal, sd**-2.0, floor),
-            constant=float(-np.log(sd[normal] * math.sqrt(2 * math.pi)).sum()),
-            lower=lower,
-            upper=upper,
-        )
-        if not self.custom:
-            return arrays
-        from bayes_dgtm.priors.distributions import density_function
+        arrays = flat_prior(len(floor))._replace(precision=floor, lower=lower, upper=upper)
+        for block in self.blocks:
+            arrays = block.entered(arrays)
+        return arrays
 
-        kinds: dict[int, Array] = {}
-        widest = max(len(prior.parameters) for prior in self.custom)
-        for prior, positions in self.custom.items():
-            address = density_function(prior.distribution, tuple(dict(prior.parameters))).address
-            values = np.resize(np.array([*dict(prior.parameters).values(), 0.0]), widest)[:, None]
-            kinds.setdefault(address, np.repeat(values, size, axis=1))[:, positions] = values
-            arrays.custom[positions] = list(kinds).index(address)
-        return arrays._replace(
-            addresses=np.array(list(kinds)), parameters=np.array(list(kinds.values()))
-        )
+    def log_densities(self, coefficients: Array) -> tuple[Array, Array]:
+        """Return each coefficient's term of the log prior by draw, and the gradient of their sum."""
+        to_centred = self.centring.to_centred  # its determinant is one
+        densities, scores = log_densities(self.arrays(), coefficients @ to_centred.T)
+        return densities, scores @ to_centred
 
     def draw(self, rng: np.random.Generator, draws: int) -> Array:
         """Return reported coefficients by (draw, coefficient)."""
-        mean, sd = np.array([prior.normal or (0.0, 1.0) for prior in self.priors]).T
-        centred = rng.normal(mean, sd, (draws, len(mean)))
-        for prior, positions in self.custom.items():
-            from bayes_dgtm.priors.distributions import sampler
-
-            centred[:, positions] = sampler(prior)(rng.spawn(1)[0], draws * len(positions)).reshape(
-                draws, -1
-            )
+        centred = np.empty((draws, len(self.priors)))
+        for block in self.blocks:
+            block.draw(rng, centred)
         return centred @ self.centring.to_reported.T
 
     def describe(self) -> list[str]:
@@ -120,96 +92,3 @@ class JointPrior:
                 self.priors, self.centring.design.coefficients, moved, strict=True
             )
         ]
-
-
-def joint_prior(design: Design, given: dict[int, Prior], baseline: Baseline) -> JointPrior:
-    """Complete the user's priors with the defaults."""
-    centring = Centring(design, raw=set(given), orthogonal=True)
-    mean, sd = np.zeros((2, len(design.coefficients)))
-    for submodel, _, predictor in design.predictors():
-        offset = 0.0 if predictor.offset is None else predictor.offset
-        columns = centring.columns(predictor)
-        if submodel == "mean":
-            centre, spread = _location_and_spread(design, offset)
-            intercept_sd = _MEAN_SCALE * spread
-            effects = np.full(len(predictor.names), intercept_sd)
-        else:
-            centre, intercept_sd = (
-                baseline.log_dispersion - np.mean(offset),
-                _DISPERSION_INTERCEPT_SCALE,
-            )
-            effects = np.full(len(predictor.names), _DISPERSION_SCALE)
-            if predictor.has_eta:
-                columns = np.column_stack(
-                    [columns, on_link_scale(design) - centring.shifts(predictor)[-1]]
-                )
-                effects[-1] = _ETA_SCALE
-            if design.family.support == REAL:
-                effects *= _crowding(columns)
-            effects[: predictor.matrix.shape[1]] *= _balance(predictor.matrix)
-        if predictor.names:
-            mean[predictor.index], wanted = _default(
-                columns, predictor, centre, intercept_sd, effects
-            )
-            sd[predictor.index] = np.maximum(sd[predictor.index], wanted)
-    priors = [given.get(k) or Prior("Normal", mu=mean[k], sigma=sd[k]) for k in range(len(sd))]
-    return JointPrior(centring, tuple(priors), sd)
-
-
-def _balance(matrix: Array) -> Array:
-    """Return how much less each two-valued term varies than if both values were equally common.
-
-    Scaled by its own spread, a rare category would get a prior that lets its φ vanish.
-    """
-    low, high = matrix.min(axis=0), matrix.max(axis=0)
-    indicator = (low < high) & ((matrix == low) | (matrix == high)).all(axis=0)
-    return np.divide(2 * matrix.std(axis=0), high - low, out=np.ones(len(low)), where=indicator)
-
-
-def _crowding(columns: Array) -> Array:
-    """Return how much less each term varies in its denser half than a normal one would.
-
-    Without a log link, a skewed series has its calm regime in a sliver of its range, where the
-    dispersion needs far steeper slopes.
-    """
-    halves = np.array_split(np.sort(columns, axis=0), 2)
-    denser = np.minimum(*(half.std(axis=0) for half in halves)) / math.sqrt(1 - 2 / math.pi)
-    ratio = np.divide(
-        columns.std(axis=0),
-        denser,
-        out=np.ones(len(denser)),
-        where=denser > 1e-9 * columns.std(axis=0),
-    )
-    return np.clip(ratio, 1, _MAX_CROWDING)
-
-
-def _location_and_spread(design: Design, offset: Array | float) -> tuple[float, float]:
-    """Return the centre and the standard deviation of g(y), less the offset."""
-    values = on_link_scale(design) - offset
-    centre, spread = float(values.mean()), float(values.std()) or 1.0
-    if design.family.support.lower == 0 and not design.family.support.open:
-        # Where zeros abound, the nudged g(y) is too high and too narrow.
-        overall = design.link.forward(design.family.exact_location(design.y, design.size).mean())
-        centre = float(overall - np.mean(offset)) if np.isfinite(overall) else centre
-        spread = spread if math.isfinite(design.link.power) else max(spread, 1.0)
-    return centre, spread
-
-
-def _default(
-    columns: Array, predictor: Predictor, centre: float, intercept_sd: float, effects: Array
-) -> tuple[Array, Array]:
-    """Return the means and standard deviations of a predictor's default priors."""
-    means, spreads = columns.mean(axis=0), columns.std(axis=0)
-    location = np.zeros(len(means))
-    if predictor.has_intercept:
-        location[0], slopes = centre, effects[1:] / np.where(spreads[1:] > 0, spreads[1:], 1.0)
-        # An intercept must also reach as far as the terms that could not be centred can move it.
-        return location, np.array([math.hypot(intercept_sd, *means[1:] * slopes), *slopes])
-    sizes, width = np.hypot(means, spreads), predictor.matrix.shape[1]
-    location[:width] = (
-        np.linalg.lstsq(columns[:, :width] / sizes[:width], np.ones(len(columns)))[0]
-        / sizes[:width]
-    )
-    if np.allclose(columns @ location, 1):  # as with a coefficient for every category
-        return centre * location, effects / sizes
-    return 0 * location, np.hypot(effects, centre) / sizes  # the terms must carry the level too

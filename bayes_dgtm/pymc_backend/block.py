@@ -9,9 +9,10 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph.traversal import ancestors
 
+from bayes_dgtm.design.rule import Ordering
 from bayes_dgtm.design.specification import MAX_REGIMES
 from bayes_dgtm.design.splits import find_splits, min_rows
-from bayes_dgtm.design.summed import SummedLikelihood, draw_splits
+from bayes_dgtm.design.summed import SummedLikelihood
 from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.families import COUNTS, Family, as_family
 from bayes_dgtm.pymc_backend.ops import Variable, variable
@@ -98,18 +99,23 @@ def threshold_likelihood(
             f"{regimes} regimes need {sum(least)} usable rows, but there are {len(rows)}."
         )
     grid = None if candidates is None else np.unique(np.asarray(candidates, float)).tolist()
-    splits = find_splits(
-        tau[rows - delays[:, None]], delays.tolist(), least, candidates=grid, name="`tau`"
-    )
+    values = {Ordering(delay): tau[rows - delay] for delay in delays.tolist()}
+    splits = find_splits(values, least, candidates=grid, name="`tau`")
     source = FromPredictors(SummedLikelihood(family, family.links[link], size, splits))
-    parameters = (
-        pt.stack([(pt.zeros(len(y)) + predictor)[rows] for predictor in predictors])
-        for predictors in (eta, [0.0] * regimes if log_dispersion is None else log_dispersion)
+    if len(family.submodels) > 2:
+        raise ModelError(
+            f"The {family} family has more parameters than `eta` and `log_dispersion`."
+        )
+    parameters = pt.stack(
+        [
+            pt.stack([(pt.zeros(len(y)) + own)[rows] for own in predictors])
+            for predictors in (eta, log_dispersion or [0.0] * regimes)
+        ]
     )
     model = pm.modelcontext(None)
     dim = model.name_for(f"{name}_time")
     model.add_coord(dim, rows)
-    observed = variable("SummedThreshold", summed_rules(source, y[rows]), *parameters)
+    observed = variable("SummedThreshold", summed_rules(source, y[rows]), parameters)
     return model.register_rv(observed, name, observed=y[rows], dims=(dim,))
 
 
@@ -149,9 +155,7 @@ def recover_thresholds(
     rng, found = generator(random_seed), xr.Dataset()
     for series in _series(idata, model):
         name, likelihood = series.name, series.likelihood
-        splits = series.each_draw(
-            lambda own, *data: draw_splits(own.splits, rng, own.densities(*data))[0]
-        )
+        splits = series.each_draw(lambda own, *data: own.draw_split(rng, *data))
         thresholds = likelihood.splits.thresholds(splits, rng)
         found[f"{name}_delay"] = ("chain", "draw"), likelihood.splits.delay_of(splits)
         cuts = xr.Variable(("chain", "draw", f"{name}_cut"), thresholds)
@@ -195,10 +199,8 @@ def posterior_predictive(
     """
     rng = generator(random_seed)
 
-    def draw(own: SummedLikelihood, y: Array, eta: Array, zeta: Array) -> Array:
-        return own.draw(
-            rng, draw_splits(own.splits, rng, own.densities(y, eta, zeta))[0], eta, zeta
-        )
+    def draw(own: SummedLikelihood, y: Array, predictors: Array) -> Array:
+        return own.draw(rng, own.draw_split(rng, y, predictors), predictors)
 
     found = {series.name: series.by_row(draw) for series in _series(idata, model)}
     return _with_draw_labels(xr.Dataset(found), idata)
@@ -217,7 +219,7 @@ class _Series:
         source, self.y = rv.owner.op.rules.log_density, rv.owner.op.rules.start
         self.name, self.likelihood = rv.name, source.likelihood
         predictors = source.predictors(pt.stack, *rv.owner.inputs[1:])
-        needed = set(ancestors(predictors, blockers=model.free_RVs))
+        needed = set(ancestors([predictors], blockers=model.free_RVs))
         inputs = [free for free in model.free_RVs if free in needed]
         if absent := [free.name for free in inputs if free.name not in posterior]:
             raise ModelError(
@@ -232,13 +234,11 @@ class _Series:
         self.rows = np.array(model.coords[self.dim])
 
     def each_draw(self, use: Callable[..., Array]) -> Array:
-        """Apply a function of the likelihood, y, η and log φ to each draw."""
+        """Apply a function of the likelihood, y and the predictors to each draw."""
         draws = (
             self.function(*(value[i] for value in self.values)) for i in np.ndindex(self.shape)
         )
-        return np.reshape(
-            [use(self.likelihood, self.y, *draw) for draw in draws], (*self.shape, -1)
-        )
+        return np.reshape([use(self.likelihood, self.y, draw) for draw in draws], (*self.shape, -1))
 
     def by_row(self, use: Callable[..., Array]) -> xr.DataArray:
         """Do the same for a function that returns a value for each row."""

@@ -9,13 +9,13 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import Interval, Transform
 
-from bayes_dgtm.design.labels import COEFFICIENTS, RESPONSE, coordinates
-from bayes_dgtm.design.layout import Design
-from bayes_dgtm.design.likelihood import draw_responses, row_terms, state_predictors
-from bayes_dgtm.design.splits import Splits, with_ties
+from bayes_dgtm.design.design import Design
+from bayes_dgtm.design.labels import RESPONSE, coordinates, plain_times, variables
+from bayes_dgtm.design.predictors import in_regimes
+from bayes_dgtm.design.splits import Splits
 from bayes_dgtm.design.summed import SummedLikelihood, draw_splits
+from bayes_dgtm.inference.model import Model
 from bayes_dgtm.kernels.rows import GRADIENT
-from bayes_dgtm.priors.distributions import distribution
 from bayes_dgtm.priors.joint import JointPrior
 from bayes_dgtm.pymc_backend.ops import Density, Rules, Variable, variable
 from bayes_dgtm.utils import Array
@@ -27,37 +27,30 @@ _WRONG_ROUTE = (
 )
 
 
-def build_model(
-    design: Design, prior: JointPrior, start: Array, time: Array, marginalize: bool
-) -> pm.Model:
+def build_model(source: Model, marginalize: bool = True) -> pm.Model:
     """Return the model, with the split summed out or as variables of its own."""
-    model = pm.Model(coords=coordinates(design) | {"time": time}, model=None)
-    parts = []
-    for submodel, (name, dim) in COEFFICIENTS.items():
-        if len(positions := design.positions(submodel)):
-            lower, upper, _ = prior.extents[:, positions]
-            bounded = np.isfinite(lower).any() or np.isfinite(upper).any()
-            transform = _Bounds(lower, upper) if bounded else None
-            rules = Rules(
-                partial(_draw_prior, prior, positions),
-                partial(_prior_density, prior, positions),
-                start[positions],
-            )
-            parts.append(
-                model.register_rv(
-                    variable("Prior", rules), name, dims=(dim,), default_transform=transform
-                )
-            )
+    design, prior = source.design, source.prior
+    model = pm.Model(coords=coordinates(design) | {"time": plain_times(source.time)}, model=None)
+    start, parts = prior.inside(source.baseline.coefficients), []
+    for name, dim, positions in variables(design):
+        lower, upper, _ = prior.extents[:, positions]
+        transform = _Bounds(lower, upper) if np.isfinite([lower, upper]).any() else None
+        density = Density(partial(_prior_density, prior, positions), 1)
+        draw = partial(_draw_prior, prior, positions)
+        rules = Rules(draw, partial(_of_value, density), start[positions])
+        rv = variable("Prior", rules)
+        parts.append(model.register_rv(rv, name, dims=(dim,), default_transform=transform))
     coefficients = pt.concatenate(parts)
     likelihood = SummedLikelihood(design.family, design.link, design.size, design.splits)
     if marginalize and design.splits.cuts:
         rules = summed_rules(_FromCoefficients(design, likelihood), design.y)
         observed = variable("SummedThreshold", rules, coefficients)
     else:
-        eta, zeta = _chosen_predictors(model, design, coefficients)
-        density = Density(partial(_row_density, likelihood), 2, elementwise=True)
-        rules = Rules(partial(_draw_rows, likelihood), partial(_first_output, density), design.y)
-        observed = variable(type(design.family).__name__, rules, eta, zeta)
+        rules = Rules(
+            partial(_draw_rows, likelihood), partial(_row_densities, likelihood), design.y
+        )
+        predictors = _chosen_predictors(model, design, coefficients)
+        observed = variable(type(design.family).__name__, rules, *predictors)
     model.register_rv(observed, RESPONSE, observed=design.y, dims=("time",))
     for rv in model.basic_RVs:
         if isinstance(rv.owner.op, Variable):
@@ -66,26 +59,23 @@ def build_model(
 
 
 class FromPredictors:
-    """The summed-out likelihood of a variable whose parameters are η and log φ by (state, row)."""
+    """The summed-out likelihood of a variable whose parameter is the predictors."""
 
     def __init__(self, likelihood: SummedLikelihood) -> None:
         self.likelihood = likelihood
 
-    def predictors(self, stack: Any, *parameters: Any) -> tuple[Any, Any]:
-        """Return η and log φ, from arrays or from tensors."""
-        eta, zeta = parameters
-        return eta, zeta
+    def predictors(self, stack: Any, parameter: Any) -> Any:
+        """Return them by (submodel, state, row), from an array or from a tensor."""
+        return parameter
 
-    def draw(self, rng: np.random.Generator, *parameters: Array) -> Array:
+    def draw(self, rng: np.random.Generator, parameter: Array) -> Array:
         """Draw a split from its prior, and then the responses."""
         split = draw_splits(self.likelihood.splits, rng)[0]
-        return self.likelihood.draw(rng, split, *self.predictors(np.array, *parameters))
+        return self.likelihood.draw(rng, split, self.predictors(np.array, parameter))
 
-    def __call__(self, y: Any, *parameters: Any) -> Any:
+    def __call__(self, y: Any, parameter: Any) -> Any:
         """Return the log density as a graph."""
-        return Density(self.likelihood.with_gradient, 2)(
-            y, *self.predictors(pt.stack, *parameters)
-        )[0]
+        return Density(self.likelihood.with_gradient, 1)(y, self.predictors(pt.stack, parameter))[0]
 
 
 class _FromCoefficients(FromPredictors):
@@ -95,9 +85,12 @@ class _FromCoefficients(FromPredictors):
         super().__init__(likelihood)
         self.design = design
 
-    def predictors(self, stack: Any, *parameters: Any) -> tuple[Any, Any]:
-        etas, zetas = state_predictors(self.design, parameters[0])
-        return stack(etas), stack(zetas)
+    def predictors(self, stack: Any, parameter: Any) -> Any:
+        by_state = []
+        for mean, *others in self.design.states:
+            eta = mean.evaluate(parameter)
+            by_state.append(stack([eta, *(own.evaluate(parameter, eta) for own in others)]))
+        return stack(by_state).swapaxes(0, 1)
 
 
 def summed_rules(source: FromPredictors, y: Array) -> Rules:
@@ -137,88 +130,74 @@ def _draw_prior(prior: JointPrior, positions: Array, rng: np.random.Generator) -
     return prior.draw(rng, 1)[0, positions]
 
 
-def _prior_density(prior: JointPrior, positions: Array, value: Any) -> Any:
-    centred = pt.dot(prior.centring.to_centred[np.ix_(positions, positions)], value)
-    normal = {i: pair for i, k in enumerate(positions) if (pair := prior.priors[k].normal)}
-    terms = (
-        [pm.logp(pm.Normal.dist(*np.array([*normal.values()]).T), centred[[*normal]])]
-        if normal
-        else []
-    )
-    for custom, members in prior.custom.items():
-        if len(own := np.flatnonzero(np.isin(positions, members))):
-            terms.append(pm.logp(distribution(custom), value[own]))
-    return sum(term.sum() for term in terms)
+def _prior_density(
+    prior: JointPrior, positions: Array, _: Array, value: Array
+) -> tuple[float, Array]:
+    coefficients = prior.extents[2:].copy()
+    coefficients[:, positions] = value
+    densities, gradient = prior.log_densities(coefficients)
+    return densities[0, positions].sum(), gradient[0, positions]
+
+
+def _of_value(density: Density, value: Any) -> Any:
+    """Return the density with its derivative by the value, which it takes as its parameter."""
+    return density(0.0, value)[0]
 
 
 def _first_output(density: Density, *inputs: Any) -> Any:
     return density.make_node(*inputs).outputs[0]
 
 
-def _row_density(likelihood: SummedLikelihood, y: Array, eta: Array, zeta: Array) -> Array:
-    return row_terms(likelihood.family, likelihood.link, y, likelihood.size, eta, zeta, GRADIENT)
+def _row_densities(likelihood: SummedLikelihood, y: Any, *predictors: Any) -> Any:
+    terms = partial(_row_terms, likelihood)
+    return Density(terms, len(predictors), elementwise=True)(y, *predictors)[0]
 
 
-def _draw_rows(
-    likelihood: SummedLikelihood, rng: np.random.Generator, eta: Array, zeta: Array
-) -> Array:
-    return draw_responses(likelihood.family, likelihood.link, likelihood.size, eta, zeta, rng)[0]
+def _row_terms(likelihood: SummedLikelihood, y: Array, *predictors: Array) -> Array:
+    return likelihood.at(np.array(predictors)).terms(y, GRADIENT)
 
 
-def _chosen_predictors(model: pm.Model, design: Design, coefficients: Any) -> tuple[Any, Any]:
+def _draw_rows(likelihood: SummedLikelihood, rng: np.random.Generator, *predictors: Array) -> Array:
+    return likelihood.at(np.array(predictors)).draw(rng)
+
+
+def _chosen_predictors(model: pm.Model, design: Design, coefficients: Any) -> list:
     """Add the delay and the thresholds to the model, and return each row's predictors."""
-    splits, rows = design.splits, np.arange(len(design.y))
-    regimes = [np.zeros(len(rows), int)] * 2
+    splits, tau, thresholds = design.splits, design.splits.tau[0], np.zeros(0)
     if splits.cuts:
-        probabilities = np.bincount(splits.delays, splits.delay_prior())
         with model:
-            delay = pm.Categorical("delay", probabilities)
-        index = pt.clip(pt.searchsorted(splits.delays, delay), 0, len(splits.delays) - 1)
-        start = splits.thresholds(
-            _draw_at(splits, int(probabilities.argmax()), np.random.default_rng(0))
-        )
-        density = Density(partial(_threshold_density, splits), 0)
-        several = splits.cuts > 1
+            delay = pm.Categorical("delay", np.bincount(splits.delays, splits.ordering_prior()))
+        likeliest, several = splits.delays[splits.ordering_prior().argmax()], splits.cuts > 1
+        start = _draw_thresholds(splits, np.random.default_rng(0), likeliest)
+        density = partial(_first_output, Density(partial(_threshold_density, splits), 0))
         rules = Rules(
-            partial(_draw_thresholds, splits),
-            partial(_first_output, density),
-            start if several else np.array(start[0]),
+            partial(_draw_thresholds, splits), density, start if several else start.squeeze()
         )
-        drawn = model.register_rv(
-            variable("Threshold", rules, delay), "threshold", dims=("cut",) if several else None
+        drawn = variable("Threshold", rules, delay)
+        thresholds = pt.atleast_1d(
+            model.register_rv(drawn, "threshold", dims=("cut",) if several else None)
         )
-        above = (
-            pt.constant(splits.tau)[index] > with_ties(pt.atleast_1d(drawn), splits.span)[:, None]
-        )
-        regimes = (
-            [above[0].astype(int), above[1].astype(int)]
-            if splits.own_dispersion
-            else [above.sum(axis=0)] * 2
-        )
-    eta = pt.stack([p.evaluate(coefficients) for p in design.mean])[regimes[0], rows]
-    return eta, pt.stack([p.evaluate(coefficients, eta) for p in design.dispersion])[
-        regimes[1], rows
-    ]
-
-
-def _draw_at(splits: Splits, delay: int, rng: np.random.Generator) -> Array:
-    return draw_splits(splits.given(delay), rng)[0]
+        tau = pt.constant(splits.tau)[pt.searchsorted(splits.delays, delay) % len(splits.delays)]
+    return in_regimes(
+        design.submodels,
+        lambda name: design.rule.regime(name, tau, thresholds),
+        lambda predictor, eta: predictor.evaluate(coefficients, eta),
+        pt.where,
+    )
 
 
 def _draw_thresholds(splits: Splits, rng: np.random.Generator, delay: Array) -> Array:
-    return splits.thresholds(_draw_at(splits, int(delay), rng), rng)
+    given = splits.given(splits.rule.find({"delay": np.ravel(delay)})[0])
+    return splits.thresholds(draw_splits(given, rng)[0], rng)
 
 
 def _threshold_density(splits: Splits, thresholds: Array, delay: Array) -> list[float]:
     """Spread each split's prior probability, given the delay, evenly over its gaps."""
     if delay not in splits.delays:
         return [-math.inf]
-    split = splits.locate(delay.reshape(1), thresholds.reshape(1, -1))[0]
+    ordering = splits.rule.find({"delay": delay.ravel()})
+    split = splits.locate(ordering, thresholds.reshape(1, -1))[0]
     if (value := splits.log_prior(split)) == -math.inf:
         return [value]
     below, above = splits.gaps(split)
-    return [
-        value
-        - np.log(splits.delay_prior()[splits.delays == delay][0])
-        - np.log(above - below).sum()
-    ]
+    return [value - np.log(splits.ordering_prior()[ordering[0]]) - np.log(above - below).sum()]

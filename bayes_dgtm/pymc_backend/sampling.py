@@ -6,19 +6,21 @@ import xarray as xr
 from pymc.backends.ndarray import NDArray
 
 from bayes_dgtm.design.labels import RESPONSE, to_variables
-from bayes_dgtm.design.likelihood import Parameters
 from bayes_dgtm.errors import DGTMError
+from bayes_dgtm.inference.estimates import Sampling
+from bayes_dgtm.inference.model import Model
 from bayes_dgtm.inference.pool import ChainPool
-from bayes_dgtm.priors.joint import JointPrior
+from bayes_dgtm.inference.posterior import kept_draws
+from bayes_dgtm.pymc_backend.pymc_model import build_model
 from bayes_dgtm.pymc_backend.step import ThresholdStep
 
 
 def sample(
-    model: pm.Model, prior: JointPrior, pool: ChainPool, rng: np.random.Generator,
-    *, draws: int, tune: int, chains: int,
-) -> xr.DataTree:  # fmt: skip
+    source: Model, pool: ChainPool, sampling: Sampling, rng: np.random.Generator
+) -> xr.DataTree:
     """Return the draws of the pool's chains, with the delay and thresholds among them."""
-    design = prior.centring.design
+    design, prior, (draws, chains, tune) = source.design, source.prior, sampling
+    model = build_model(source)
     step = ThresholdStep(runner=pool.next_chain, prior=prior, model=model)
     try:
         idata = pm.sample(
@@ -32,13 +34,9 @@ def sample(
     # PyMC swallows Ctrl-C, and returns what it has or finds too little. Neither is a fit.
     if step.owed:
         raise KeyboardInterrupt
-    splits = np.concatenate(
-        [np.concatenate([block.splits for block in blocks])[tune:] for blocks in pool.taken]
-    )
+
     posterior = idata["posterior"].to_dataset()
-    parameters = Parameters.at_splits(
-        design, np.zeros((len(splits), len(design.coefficients))), splits, rng
-    )
+    parameters = kept_draws(prior, pool, sampling, rng)
     added = {
         name: value
         for name, value in to_variables(design, parameters, chains).items()

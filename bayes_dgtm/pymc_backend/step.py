@@ -14,7 +14,7 @@ from pymc.step_methods.compound import BlockedStep
 from pymc.step_methods.hmc.quadpotential import QuadPotentialFullAdapt
 from pytensor.graph.basic import Constant, equal_computations
 
-from bayes_dgtm.design.labels import COEFFICIENTS, RESPONSE
+from bayes_dgtm.design.labels import RESPONSE, variables
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.baseline import Baseline, fit_baseline
 from bayes_dgtm.inference.chain import Sampler, constrain
@@ -84,15 +84,13 @@ def _values(model: pm.Model, prior: JointPrior, free: Array) -> dict[str, Array]
     lower, upper, _ = prior.extents
     reported = constrain(free, lower, upper) @ prior.centring.to_reported.T
     values = np.where(np.isfinite(lower) | np.isfinite(upper), free, reported)
-    submodels = {name: submodel for submodel, (name, _) in COEFFICIENTS.items()}
+    positions = {name: own for name, _, own in variables(prior.centring.design)}
     return {
         model.rvs_to_values[rv].name: np.ascontiguousarray(
-            (values if model.rvs_to_transforms[rv] else reported)[
-                :, prior.centring.design.positions(submodels[rv.name])
-            ]
+            (values if model.rvs_to_transforms[rv] else reported)[:, positions[rv.name]]
         )
         for rv in model.free_RVs
-        if rv.name in submodels and getattr(rv.owner.op, "origin", None)
+        if rv.name in positions and getattr(rv.owner.op, "origin", None)
     }
 
 

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.design.labels import threshold_labels
-from bayes_dgtm.design.layout import SHARED
-from bayes_dgtm.errors import ModelError
+from bayes_dgtm.design.design import require_regimes
+from bayes_dgtm.design.predictors import SHARED
+from bayes_dgtm.design.rule import Ordering
+from bayes_dgtm.inference.estimates import Estimate, MaximumLikelihood, Posterior
 from bayes_dgtm.reporting import wording
+from bayes_dgtm.reporting.ml_tables import ml_coefficients, profile_table
+from bayes_dgtm.reporting.posterior_tables import delay_probabilities, posterior_coefficients
 from bayes_dgtm.reporting.summary import format_number
 from bayes_dgtm.utils import Array, canvas
 from bayes_dgtm.utils.arguments import probability
@@ -19,51 +22,24 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from bayes_dgtm.results.ml import MLFit
 
 _MOST_DELAYS, _LEAST_PROBABILITY = 4, 0.01
 _DEPTH = 10.0  # log units of the profile that are shown
 
 
-def is_bayesian(fit: Any) -> bool:
-    """Return whether a fit holds posterior draws."""
-    return hasattr(fit, "idata")
-
-
-def baseline_of(fit: Any, ml: "MLFit | bool") -> "MLFit | None":
-    """Return the maximum-likelihood fit that an ``ml`` argument asks for."""
-    if not is_bayesian(fit):
-        return fit
-    return None if ml is False else fit.ml_baseline(None if ml is True else ml)
-
-
-def plot_threshold(fit: Any, ml: "MLFit | bool" = True) -> "Figure":
-    """Plot each threshold's posterior by delay, with the profile likelihood over it.
-
-    There is a row of panels for each of up to four delays: those with a probability of 1% or
-    more, and the maximum-likelihood one. The bars of all delays together have an area of one.
-
-    Parameters
-    ----------
-    ml : MLFit or bool
-        The baseline of a Bayesian fit; by default it is made now. False leaves it out.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-    """
+def plot_threshold(fit: Estimate, baseline: MaximumLikelihood | None) -> "Figure":
+    """Plot each threshold's posterior by delay, with the profile likelihood over it."""
     design = fit.model.design
-    if not design.splits.cuts:
-        raise ModelError("A model with one regime has no threshold to plot.")
-    baseline, bayesian = baseline_of(fit, ml), is_bayesian(fit)
-    profile = None if baseline is None else baseline.profile
+    require_regimes(design)
+    bayesian = isinstance(fit, Posterior)
+    profile = None if baseline is None else profile_table(baseline)
     if profile is not None and baseline is not None:
         profile["log_likelihood"] -= baseline.log_likelihood
-    delays, names = _delays_shown(fit, baseline, profile), wording.threshold_names(design)
+    delays, names = _delays_shown(fit, baseline, profile), design.rule.names
     figure = canvas.new_figure(3.5 + 3.5 * min(len(names), 3), 1.2 + 2 * len(delays))
     axes = figure.subplots(len(delays), len(names), sharex="col", sharey="col", squeeze=False)
-    drawn, legend = fit.parameters.all_thresholds(design), dict[str, Any]()
-    for j, (name, label) in enumerate(zip(names, threshold_labels(design), strict=True)):
+    drawn, legend = fit.parameters.all_thresholds, dict[str, Any]()
+    for j, (name, label) in enumerate(zip(names, design.rule.labels, strict=True)):
         own = (
             profile if profile is None or "cut" not in profile else profile[profile["cut"] == label]
         )
@@ -75,7 +51,8 @@ def plot_threshold(fit: Any, ml: "MLFit | bool" = True) -> "Figure":
                 f"delay {delay}" + (f", probability {chosen.mean():.2f}" if bayesian else ""),
                 fontsize="medium",
             )
-            ax.set_xlabel(f"{name} on {wording.delayed_name(fit.model.sample, delay)}", **LITERAL)
+            ordering = design.rule.orderings.index(Ordering(delay))
+            ax.set_xlabel(f"{name} on {wording.ordering_name(fit.model, ordering)}", **LITERAL)
             if bayesian and fit.model.specification.thresholds is not None:
                 ax.axvline(
                     fit.model.specification.thresholds[j], color="C0", label="fixed threshold"
@@ -100,15 +77,15 @@ def plot_threshold(fit: Any, ml: "MLFit | bool" = True) -> "Figure":
     return figure
 
 
-def _delays_shown(fit: Any, baseline: "MLFit | None", profile: Any) -> list[int]:
-    if is_bayesian(fit):
-        support = fit.delay_probabilities()
+def _delays_shown(fit: Estimate, baseline: MaximumLikelihood | None, profile: Any) -> list[int]:
+    if isinstance(fit, Posterior):
+        support = delay_probabilities(fit)
         support = support[support >= min(_LEAST_PROBABILITY, support.max())]
     else:
         support = profile.groupby("delay")["log_likelihood"].max()
         support = support[support > -_DEPTH]
     ranked = support.sort_values(ascending=False).index.tolist()
-    ranked.insert(1, ranked[0] if baseline is None else baseline.delay)
+    ranked.insert(1, ranked[0] if baseline is None else baseline.parameters.delay[0])
     return sorted(list(dict.fromkeys(ranked))[:_MOST_DELAYS])
 
 
@@ -151,31 +128,19 @@ def _profile(ax: "Axes", profile: pd.DataFrame, limits: tuple[float, float]) -> 
     ax.set(ylim=(-_DEPTH, 0.5), ylabel="below the maximum")
 
 
-def plot_coefficients(fit: Any, prob: float = 0.9, ml: "MLFit | bool" = True) -> "Figure":
-    """Plot the coefficients with their intervals, posterior against maximum likelihood.
-
-    Parameters
-    ----------
-    prob : float
-        The probability of the intervals.
-    ml : MLFit or bool
-        The baseline of a Bayesian fit; by default it is made now. False leaves it out.
-        Estimates that it flags are not drawn.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-        With a panel for each submodel, and the fit's own numbers beside it.
-    """
-    prob, baseline, tables = probability(prob, "prob"), baseline_of(fit, ml), {}
-    if is_bayesian(fit):
-        tables["posterior mean"] = fit.coefficients(prob)[["mean", "lower", "upper"]].to_numpy()
+def plot_coefficients(fit: Estimate, prob: float, baseline: MaximumLikelihood | None) -> "Figure":
+    """Plot the coefficients with their intervals, posterior against maximum likelihood."""
+    prob, tables = probability(prob, "prob"), {}
+    if isinstance(fit, Posterior):
+        tables["posterior mean"] = posterior_coefficients(fit, prob)[
+            ["mean", "lower", "upper"]
+        ].to_numpy()
     if baseline is not None:
-        table = baseline.coefficients(prob)
+        table = ml_coefficients(baseline, prob)
         sound = table[["estimate", "lower", "upper"]].where(table["flag"] == "")
         tables["maximum likelihood"] = sound.to_numpy()
     design = fit.model.design
-    panels = {name: k for name in ("mean", "dispersion") if len(k := design.positions(name))}
+    panels = {name: own for name in design.submodels if len(own := design.positions(name))}
     figure = canvas.new_figure(9, 0.6 + 0.8 * len(panels) + 0.27 * len(design.coefficients))
     heights = [len(positions) + 0.2 for positions in panels.values()]
     axes = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]

@@ -1,18 +1,15 @@
 """The summary of a maximum-likelihood fit, and its table beside the posterior."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.design.labels import threshold_labels
+from bayes_dgtm.inference.estimates import MaximumLikelihood, Posterior
 from bayes_dgtm.inference.information import precision_left
 from bayes_dgtm.inference.ml import EXACT_WITHIN
 from bayes_dgtm.reporting import wording
+from bayes_dgtm.reporting.ml_tables import ml_coefficients, profile_table, threshold_set
+from bayes_dgtm.reporting.posterior_tables import posterior_coefficients, threshold_modes
 from bayes_dgtm.reporting.summary import Section, Summary
-
-if TYPE_CHECKING:
-    from bayes_dgtm.results.ml import MLFit
 
 _PIECES_SHOWN = 4
 _FEW_ROWS_RULE = 0.05
@@ -25,21 +22,21 @@ _FLAG_NOTES = {
 }
 
 
-def summarise(fit: "MLFit", prob: float) -> Summary:
+def summarise_maximum(fit: MaximumLikelihood, prob: float) -> Summary:
     """Return the summary, laid out like the Bayesian one."""
     model, sections, notes = fit.model, [], []
-    design, table = model.design, fit.coefficients(prob)
+    design, table = model.design, ml_coefficients(fit, prob)
     counted = (
         ", with one for the delay and each threshold unless fixed" if design.splits.cuts else ""
     )
-    facts = model.facts() | {
+    facts = wording.model_facts(model) | {
         "Fit": f"log likelihood {fit.log_likelihood:.3f}; AIC {fit.aic:.2f}; BIC {fit.bic:.2f} "
         f"({fit.parameter_count} parameters{counted})"
     }
-    if fit.delay is not None:
+    if design.splits.cuts:
         thresholds, names = (
-            fit.parameters.all_thresholds(design)[0],
-            wording.threshold_names(design),
+            fit.parameters.all_thresholds[0],
+            design.rule.names,
         )
         lines = [
             f"The {name} is {wording.threshold_text(design, value)}, "
@@ -54,7 +51,7 @@ def summarise(fit: "MLFit", prob: float) -> Summary:
         ]
         by_delay = None
         if design.splits.cuts == 1:
-            profile = fit.profile
+            profile = profile_table(fit)
             by_delay = profile.loc[profile.groupby("delay")["log_likelihood"].idxmax()].set_index(
                 "delay"
             )
@@ -62,9 +59,7 @@ def summarise(fit: "MLFit", prob: float) -> Summary:
                 wording.threshold_text(design, value) for value in by_delay["threshold"]
             ]
         sections += [
-            Section(
-                "Rule", wording.rule_lines(model.sample, design, fit.delay, thresholds.tolist())
-            ),
+            Section("Rule", wording.rule_lines(model, fit.parameters.ordering[0], thresholds)),
             Section(f"Delay and threshold, with {100 * prob:g}% confidence sets", lines, by_delay),
         ]
         piled = wording.at_trim_limit(design, fit.maximum.split[None])[0]
@@ -78,20 +73,20 @@ def summarise(fit: "MLFit", prob: float) -> Summary:
             "Through eta, a few rows get a tiny dispersion and rule the fit, so the estimates and "
             "their standard errors are not to be trusted. Leave out eta, raise `trim`, or use fit()."
         )
-    notes += wording.dropped_delays(model.specification, model.sample, design)
+    notes += wording.dropped_delays(model)
     table = table if (table["flag"] != "").any() else table.drop(columns="flag")
     sections.append(Section(f"Coefficients, with {100 * prob:g}% intervals", table=table))
     return Summary("Maximum-likelihood fit", facts, sections, notes)
 
 
-def _sets_at_delay(fit: "MLFit", prob: float) -> list[pd.DataFrame]:
-    pieces = fit.threshold_set(prob)
-    pieces = pieces[pieces["delay"] == fit.delay]
-    labels = threshold_labels(fit.model.design)
+def _sets_at_delay(fit: MaximumLikelihood, prob: float) -> list[pd.DataFrame]:
+    pieces = threshold_set(fit, prob)
+    pieces = pieces[pieces["delay"] == fit.parameters.delay[0]]
+    labels = fit.model.design.rule.labels
     return [pieces[pieces["cut"] == label] for label in labels] if len(labels) > 1 else [pieces]
 
 
-def _set_text(fit: "MLFit", pieces: pd.DataFrame) -> str:
+def _set_text(fit: MaximumLikelihood, pieces: pd.DataFrame) -> str:
     def interval(low: float, high: float) -> str:
         return f"[{wording.threshold_text(fit.model.design, low)}, {wording.threshold_text(fit.model.design, high)})"
 
@@ -100,9 +95,9 @@ def _set_text(fit: "MLFit", pieces: pd.DataFrame) -> str:
     return " or ".join(map(interval, pieces["lower"], pieces["upper"]))
 
 
-def _search_notes(fit: "MLFit", prob: float) -> list[str]:
+def _search_notes(fit: MaximumLikelihood, prob: float) -> list[str]:
     found, notes = fit.maximum, []
-    if others := sorted(set(fit.threshold_set(prob)["delay"]) - {fit.delay}):
+    if others := sorted(set(threshold_set(fit, prob)["delay"]) - {fit.parameters.delay[0]}):
         notes.append(
             f"The confidence set also has thresholds at delay {', '.join(map(str, others))}."
         )
@@ -123,11 +118,13 @@ def _search_notes(fit: "MLFit", prob: float) -> list[str]:
     return notes
 
 
-def side_by_side(
-    posterior: pd.DataFrame, modes: pd.DataFrame | None, ml: "MLFit", prob: float
-) -> pd.DataFrame:
-    """Join the posterior's tables of coefficients and of modes with the baseline's estimates."""
-    design, classical = ml.model.design, ml.coefficients(prob)
+def side_by_side(fit: Posterior, ml: MaximumLikelihood, prob: float) -> pd.DataFrame:
+    """Join the posterior's coefficients and leading mode with the baseline's estimates."""
+    design, posterior, classical = (
+        ml.model.design,
+        posterior_coefficients(fit, prob),
+        ml_coefficients(ml, prob),
+    )
     rows = np.hstack(
         [
             posterior[["mean", "sd", "lower", "upper"]],
@@ -135,11 +132,12 @@ def side_by_side(
         ]
     ).tolist()
     labels = list(posterior.index)
-    if modes is not None:
+    if design.splits.cuts:
+        modes = threshold_modes(fit, prob)
         leading, unknown = modes[modes["mode"] == 1], [np.nan] * 3
-        labels += [("rule", "", name) for name in ("delay", *wording.threshold_names(design))]
-        rows.append([leading["delay"].iloc[0], *unknown, ml.delay, *unknown])
-        estimates = ml.parameters.all_thresholds(design)[0]
+        labels += [("rule", "", name) for name in ("delay", *design.rule.names)]
+        rows.append([leading["delay"].iloc[0], *unknown, ml.parameters.delay[0], *unknown])
+        estimates = ml.parameters.all_thresholds[0]
         for mode, estimate, pieces in zip(
             leading.itertuples(), estimates, _sets_at_delay(ml, prob), strict=True
         ):

@@ -1,128 +1,54 @@
 """The summary of a Bayesian fit: its modes, and what the data leave open."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
 import numpy as np
-import pandas as pd
 from scipy import special
 
-from bayes_dgtm.design.layout import Design
-from bayes_dgtm.design.likelihood import Parameters
+from bayes_dgtm.design.design import Design
+from bayes_dgtm.design.rule import Ordering, Parameters
+from bayes_dgtm.inference.estimates import Posterior
 from bayes_dgtm.priors.joint import JointPrior
 from bayes_dgtm.reporting import wording
+from bayes_dgtm.reporting.posterior_tables import (
+    LEAST_MODE,
+    Mode,
+    delay_probabilities,
+    estimates,
+    find_modes,
+    mode_table,
+    posterior_coefficients,
+)
 from bayes_dgtm.reporting.summary import Section, Summary
 from bayes_dgtm.utils import Array
 
-if TYPE_CHECKING:
-    from bayes_dgtm.results.bayes import BayesFit
-
-
-_SHOWN = 0.05  # the least probability of a mode that is listed
 _DOMINANT = 0.9  # a mode this probable may stand for the whole posterior
-_BINS = 40
+
 # The median's distance from a bound, in interquartile ranges: 0.81 if the likelihood peaks at the
 # bound, falling to 0.63 as it peaks further outside.
 _PRESSED = 0.7
 _FAR_OUT = 2.0  # interquartile ranges of the prior: 2.7 standard deviations of a normal
 
 
-@dataclass(frozen=True, eq=False)
-class Mode:
-    """The draws with one delay and with each threshold in one cluster."""
-
-    delay: int
-    draws: Array
-    probability: float
-
-
-def find_modes(design: Design, splits: Array) -> list[Mode]:
-    """Group the draws' splits by delay and by the valleys of each threshold's histogram."""
-    delays, positions = (
-        design.splits.delay_of(splits),
-        design.splits.by_threshold(splits[:, 0], splits[:, 1:]),
-    )
-    keys = np.column_stack([delays, np.zeros_like(positions)])
-    for delay in np.unique(delays):
-        chosen = np.flatnonzero(delays == delay)
-        ranks = _candidate_ranks(design, splits[chosen[0], 0], positions[chosen])
-        for j in range(positions.shape[1]):
-            keys[chosen, j + 1] = _clusters(ranks[:, j])
-    distinct, labels, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
-    return [
-        Mode(int(distinct[k, 0]), np.flatnonzero(labels == k), float(counts[k] / len(splits)))
-        for k in np.argsort(-counts, kind="stable")
-    ]
-
-
-def _candidate_ranks(design: Design, track: int, positions: Array) -> Array:
-    """Return the bin of each position, counting in candidates so that ties leave no holes."""
-    counts = np.isfinite(design.splits.tracks.cut_weight[track]).any(axis=0).cumsum()
-    return (counts[positions] - 1) * min(_BINS, counts[-1]) // counts[-1]
-
-
-def _clusters(bins: Array) -> Array:
-    counts = np.bincount(bins, minlength=_BINS).astype(float)
-    smooth = np.convolve(counts, [0.25, 0.5, 0.25], "same")
-    edges: list[int] = []
-    for k in np.argsort(smooth, kind="stable"):
-        first = max((edge for edge in edges if edge < k), default=0)
-        stop = min((edge for edge in edges if edge > k), default=_BINS)
-        substantial = min(counts[first:k].sum(), counts[k:stop].sum()) >= _SHOWN * len(bins)
-        if substantial and smooth[k] < 0.2 * min(smooth[first:k].max(), smooth[k:stop].max()):
-            edges.append(k)
-    return np.searchsorted(sorted(edges), bins, "right")
-
-
-def estimates(design: Design, coefficients: Array, prob: float) -> pd.DataFrame:
-    """Return the mean, standard deviation and equal-tailed interval of each coefficient."""
-    lower, upper = np.quantile(coefficients, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-    sd = coefficients.std(axis=0, ddof=min(len(coefficients) - 1, 1))
-    return pd.DataFrame(
-        {"mean": coefficients.mean(axis=0), "sd": sd, "lower": lower, "upper": upper},
-        design.labels(),
-    )
-
-
-def mode_table(
-    design: Design, parameters: Parameters, modes: list[Mode], prob: float
-) -> pd.DataFrame:
-    """Return each mode's delay and probability, with the median and interval of each threshold."""
-    thresholds, levels = parameters.all_thresholds(design), [0.5, (1 - prob) / 2, (1 + prob) / 2]
-    rows = [
-        (
-            number,
-            mode.delay,
-            mode.probability,
-            name,
-            *np.quantile(thresholds[mode.draws, j], levels, method="inverted_cdf"),
-        )
-        for number, mode in enumerate(modes, 1)
-        for j, name in enumerate(wording.threshold_names(design))
-    ]
-    return pd.DataFrame(
-        rows, columns=["mode", "delay", "probability", "parameter", "median", "lower", "upper"]
-    )
-
-
-def summarise(fit: "BayesFit", prob: float) -> Summary:
+def summarise_posterior(fit: Posterior, prob: float) -> Summary:
     """Return the summary, with the rule and the coefficients of the leading mode."""
     model, parameters = fit.model, fit.parameters
     design, sections = model.design, []
-    table, title = fit.coefficients(prob), f"Coefficients, with {100 * prob:g}% intervals"
+    table, title = (
+        posterior_coefficients(fit, prob),
+        f"Coefficients, with {100 * prob:g}% intervals",
+    )
     notes = [problem] if (problem := fit.convergence.problem()) else []
     if design.splits.cuts:
-        splits = parameters.splits(design)
+        splits = design.splits.locate(parameters.ordering, parameters.all_thresholds)
         modes = find_modes(design, splits)
-        shown = [modes[0], *(mode for mode in modes[1:6] if mode.probability >= _SHOWN)]
+        shown = [modes[0], *(mode for mode in modes[1:6] if mode.probability >= LEAST_MODE)]
         found = mode_table(design, parameters, shown, prob)
         rule = wording.rule_lines(
-            model.sample, design, modes[0].delay, found.loc[found["mode"] == 1, "median"].tolist()
+            model, modes[0].ordering, found.loc[found["mode"] == 1, "median"].to_numpy()
         )
         several = len(shown) > 1 or modes[0].probability < _DOMINANT
         delays = ", ".join(
             f"{d}: {p:.3f}"
-            for d, p in fit.delay_probabilities().items()
+            for d, p in delay_probabilities(fit).items()
             if p or len(model.delays) <= 8
         )
         for column in ("median", "lower", "upper"):
@@ -141,7 +67,7 @@ def summarise(fit: "BayesFit", prob: float) -> Summary:
             Section(
                 f"Delay and threshold, with {100 * prob:g}% intervals",
                 [f"Probability of delay {delays}"],
-                found.set_index(["mode", "delay", "probability", "parameter"]),
+                found.set_index(["mode", *Ordering._fields, "probability", "parameter"]),
             ),
         ]
         if several:
@@ -154,20 +80,20 @@ def summarise(fit: "BayesFit", prob: float) -> Summary:
             )
         notes += _location_notes(design, parameters, splits, modes[0])
     notes += _prior_notes(model.prior, parameters.coefficients)
-    facts = model.facts() | {"Sampling": fit.convergence.describe()}
-    notes += wording.dropped_delays(model.specification, model.sample, design)
+    facts = wording.model_facts(model) | {"Sampling": fit.convergence.describe()}
+    notes += wording.dropped_delays(model)
     return Summary("Bayesian fit", facts, [*sections, Section(title, table=table)], notes)
 
 
 def _location_notes(design: Design, parameters: Parameters, splits: Array, mode: Mode) -> list[str]:
-    chosen = splits[parameters.delay == mode.delay]
+    chosen = splits[parameters.ordering == mode.ordering]
     positions = design.splits.by_threshold(chosen[:, 0], chosen[:, 1:])
     candidates = np.flatnonzero(
         np.isfinite(design.splits.tracks.cut_weight[chosen[0, 0]]).any(axis=0)
     )
     spans = np.ptp(np.quantile(positions, [0.05, 0.95], axis=0), axis=0)
     piled, notes = wording.at_trim_limit(design, splits).mean(axis=0), []
-    for j, name in enumerate(wording.threshold_names(design)):
+    for j, name in enumerate(design.rule.names):
         if _regimes_alike(design, parameters.coefficients[mode.draws], j):
             notes.append(
                 f"The data do not locate the {name}: the regimes beside it hardly differ. "
@@ -184,11 +110,11 @@ def _location_notes(design: Design, parameters: Parameters, splits: Array, mode:
 
 def _regimes_alike(design: Design, coefficients: Array, threshold: int) -> bool:
     """Tell whether no difference at all across a threshold is well inside the posterior."""
-    submodels, regime = (design.mean, design.dispersion), threshold
-    if design.splits.own_dispersion:
-        submodels, regime = submodels[threshold : threshold + 1], 0  # type: ignore[assignment]
+    leader, regime = divmod(threshold, design.rule.regimes - 1)
     differences = []
-    for predictors in submodels:
+    for predictors in (
+        own for name, own in design.submodels.items() if design.rule.leader(name) == leader
+    ):
         offsets = [0.0 if p.offset is None else p.offset for p in predictors[regime : regime + 2]]
         if np.any(offsets[0] != offsets[1]):
             return False

@@ -6,73 +6,57 @@ import io
 import os
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
 from string import Template
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from bayes_dgtm import __version__
+from bayes_dgtm.checks.loo import MAX_REFITS, loo
+from bayes_dgtm.checks.residuals import ljung_box
+from bayes_dgtm.checks.spectra import predictive_spectrum, residual_spectrum
 from bayes_dgtm.errors import DataError, DGTMError, DGTMWarning
-from bayes_dgtm.reporting.estimate_plots import baseline_of, is_bayesian
-from bayes_dgtm.reporting.summary import Section, format_number
+from bayes_dgtm.forecasting.forecast import forecast
+from bayes_dgtm.inference.estimates import Estimate, MaximumLikelihood, Posterior
+from bayes_dgtm.reporting.estimate_plots import plot_coefficients, plot_threshold
+from bayes_dgtm.reporting.ml_summary import side_by_side, summarise_maximum
+from bayes_dgtm.reporting.posterior_summary import summarise_posterior
+from bayes_dgtm.reporting.residual_plots import plot_residuals
+from bayes_dgtm.reporting.series_plots import plot_fitted, plot_regimes
+from bayes_dgtm.reporting.summary import Section, Summary, formatted
+from bayes_dgtm.reporting.wording import prior_section
 from bayes_dgtm.utils.arguments import Seed, generator, probability, whole
-
-if TYPE_CHECKING:
-    from bayes_dgtm.results.ml import MLFit
 
 type Parts = Iterator[str]
 
 _USUAL_STEPS = 12
-_PATTERNS = {
-    "r_hat": "{:.3f}",
-    "ess_bulk": "{:,.0f}",
-    "ess_tail": "{:,.0f}",
-    "log_likelihood": "{:.2f}",
-}
 
 
 def report(
-    fit: Any,
+    fit: Estimate,
+    baseline: Callable[[], MaximumLikelihood | None],
     path: str | os.PathLike[str],
-    *,
-    title: str | None = None,
-    steps: int | None = None,
-    future: Any = None,
-    prob: float = 0.9,
-    random_seed: Seed = 0,
+    title: str | None,
+    steps: int | None,
+    future: Any,
+    prob: float,
+    random_seed: Seed,
 ) -> Path:
-    """Write a self-contained HTML page: model, rule, estimates, checks, spectra and forecast.
-
-    A part that cannot be made, such as a forecast that lacks future covariates, says why.
-
-    Parameters
-    ----------
-    path : str or path-like
-        An existing file is replaced.
-    title : str, optional
-    steps : int, optional
-        How far to forecast: by default as far as ``future`` goes, or else 12 steps, or as many of
-        them as need no further data. With 0 there is no forecast.
-    future : DataFrame or dict of arrays, optional
-        As in `forecast`.
-    prob : float
-        The probability of the intervals.
-    random_seed : int or numpy.random.Generator
-
-    Returns
-    -------
-    pathlib.Path
-    """
+    """Write a self-contained HTML page: model, rule, estimates, checks, spectra and forecast."""
     path, table = Path(path).expanduser(), fit.model.table
     if path.is_dir() or not path.parent.is_dir():
         raise DataError(f"Cannot write the report to {path}. Name a file in a folder that exists.")
     if steps is None and future is not None:
         steps = len(table.append(future)) - len(table)
     steps = None if steps is None else whole(steps, "steps", 0)
-    writer = _Writer(fit, probability(prob, "prob"), generator(random_seed), steps, future)
+    writer = _Writer(
+        fit, baseline, probability(prob, "prob"), generator(random_seed), steps, future
+    )
     sections = {name: _attempt(parts) for name, parts in writer.sections().items()}
     page = Template(resources.files(__package__).joinpath("report.html").read_text("utf-8"))
     text = page.substitute(
@@ -92,19 +76,29 @@ def report(
     return path
 
 
+@dataclass
 class _Writer:
     """Yields the HTML of each section."""
 
-    def __init__(self, fit: Any, prob: float, rng: Any, steps: int | None, future: Any) -> None:
-        self.fit, self.prob, self.rng, self.steps, self.future = fit, prob, rng, steps, future
-        self.summary, self.bayesian = fit.summary(prob), is_bayesian(fit)
+    fit: Estimate
+    baseline: Callable[[], MaximumLikelihood | None]
+    prob: float
+    rng: np.random.Generator
+    steps: int | None
+    future: Any
+
+    @cached_property
+    def summary(self) -> Summary:
+        if isinstance(self.fit, Posterior):
+            return summarise_posterior(self.fit, self.prob)
+        return summarise_maximum(cast(MaximumLikelihood, self.fit), self.prob)
 
     def sections(self) -> dict[str, Callable[[], Parts]]:
         wanted = {
             "Model": (self.model, True),
             "Regimes": (self.rule, self.fit.model.design.splits.cuts > 0),
             "Estimates": (self.estimates, True),
-            "Convergence": (self.convergence, self.bayesian),
+            "Convergence": (self.convergence, isinstance(self.fit, Posterior)),
             "Checks": (self.checks, True),
             "Spectrum": (self.spectrum, True),
             "Forecast": (self.forecast, self.steps != 0),
@@ -112,45 +106,44 @@ class _Writer:
         return {name: parts for name, (parts, applies) in wanted.items() if applies}
 
     @cached_property
-    def ml(self) -> "MLFit | bool":
+    def ml(self) -> MaximumLikelihood | None:
         try:
-            return baseline_of(self.fit, True) or False
+            return self.baseline()
         except DGTMError as error:
             warnings.warn(f"There is no maximum-likelihood fit. {error}", DGTMWarning, stacklevel=1)
-            return False
+            return None
 
     def model(self) -> Parts:
         yield _table(pd.DataFrame({"": self.summary.facts}), header=False, kind="text")
-        if self.bayesian:
-            for section in self.fit.model.summary().sections:
-                yield from _section(section, kind="text")
+        if isinstance(self.fit, Posterior):
+            yield from _section(prior_section(self.fit.model), kind="text")
 
     def rule(self) -> Parts:
         for section in self.summary.sections[:-1]:
             yield from _section(section)
-        yield _image(self.fit.plot_regimes(), "The series, coloured by regime.")
+        yield _image(plot_regimes(self.fit, "mean", None), "The series, coloured by regime.")
         yield _image(
-            self.fit.plot_threshold(self.ml), "Where the threshold lies, for each plausible delay."
+            plot_threshold(self.fit, self.ml), "Where the threshold lies, for each plausible delay."
         )
 
     def estimates(self) -> Parts:
         section = self.summary.sections[-1]
-        if self.bayesian and self.ml:
+        if isinstance(self.fit, Posterior) and self.ml:
             title = f"Posterior and maximum likelihood, with {100 * self.prob:g}% intervals"
             lines = ["Posterior coefficients average over all delays and thresholds."]
             section = Section(
                 title,
                 lines * (self.fit.model.design.splits.cuts > 0),
-                self.fit.versus_ml(self.ml, self.prob).drop(columns="sd", level=1),
+                side_by_side(self.fit, self.ml, self.prob).drop(columns="sd", level=1),
             )
         yield from _section(section)
-        yield _image(self.fit.plot_coefficients(self.prob, self.ml), "The coefficients.")
+        yield _image(plot_coefficients(self.fit, self.prob, self.ml), "The coefficients.")
         yield _image(
-            self.fit.plot_fitted(self.prob), "Fitted values, given each row's observed past."
+            plot_fitted(self.fit, self.prob), "Fitted values, given each row's observed past."
         )
 
     def convergence(self) -> Parts:
-        convergence = self.fit.convergence
+        convergence = cast(Posterior, self.fit).convergence
         problem = convergence.problem()
         yield _paragraph(f"{convergence.describe()}.")
         yield _note(problem) if problem else _paragraph("These show no sign of trouble.")
@@ -159,27 +152,29 @@ class _Writer:
     def checks(self) -> Parts:
         seed = int(self.rng.integers(2**63))  # the plot and the test see the same residuals
         yield _image(
-            self.fit.plot_residuals(random_seed=seed),
+            plot_residuals(self.fit, "quantile", seed),
             "Under a true model, quantile residuals are independent and standard normal in every regime.",
         )
         lines = [
             "A small p-value for the residuals points to the mean's terms; for their squares, to the dispersion's."
         ]
-        yield from _section(Section("Ljung–Box tests", lines, self.fit.ljung_box(random_seed=seed)))
-        if self.bayesian:
-            loo = self.fit.loo(random_seed=self.rng)
-            refitted = int((loo.influence_pareto_k != loo.pareto_k).sum())
+        yield from _section(
+            Section("Ljung–Box tests", lines, ljung_box(self.fit, None, "quantile", seed))
+        )
+        if isinstance(self.fit, Posterior):
+            scores = loo(self.fit, MAX_REFITS, self.rng)
+            refitted = int((scores.influence_pareto_k != scores.pareto_k).sum())
             line = (
-                f"Expected log predictive density {loo.elpd:.1f} (standard error {loo.se:.1f}), with "
-                f"{loo.p:.1f} effective parameters. Rows scored by a refit: {refitted}."
+                f"Expected log predictive density {scores.elpd:.1f} (standard error {scores.se:.1f}), with "
+                f"{scores.p:.1f} effective parameters. Rows scored by a refit: {refitted}."
             )
             yield from _section(Section("Leave-one-out cross-validation", [line]))
 
     def spectrum(self) -> Parts:
-        residual = self.fit.residual_spectrum(random_seed=self.rng)
+        residual = residual_spectrum(self.fit, "quantile", None, 0.95, None, self.rng)
         yield from _section(Section("Residuals against white noise", table=residual.summary()))
         yield _image(residual.plot(), "A peak above the band is a cycle that the model misses.")
-        predictive = self.fit.predictive_spectrum(prob=self.prob, random_seed=self.rng)
+        predictive = predictive_spectrum(self.fit, None, None, self.prob, self.rng)
         yield from _section(
             Section("The data against series simulated from the fit", [repr(predictive)])
         )
@@ -188,20 +183,20 @@ class _Writer:
         )
 
     def forecast(self) -> Parts:
-        forecast, lacking = None, None
+        ahead, lacking = None, None
         for steps in range(_USUAL_STEPS, 0, -1) if self.steps is None else [self.steps]:
             try:
-                forecast = self.fit.forecast(steps, self.future, self.rng)
+                ahead = forecast(self.fit, steps, self.future, self.rng, None, "response")
                 break
             except DataError as error:
                 lacking = lacking or error
-        if forecast is not None:
-            title = f"{forecast.name}, with {100 * self.prob:g}% intervals"
-            yield _image(forecast.plot(), "The forecast, with the latest observations.")
-            yield from _section(Section(title, forecast.notes, forecast.summary(self.prob)))
+        if ahead is not None:
+            title = f"{ahead.name}, with {100 * self.prob:g}% intervals"
+            yield _image(ahead.plot(), "The forecast, with the latest observations.")
+            yield from _section(Section(title, ahead.notes, ahead.summary(self.prob)))
         if lacking:
             opening = (
-                "There is no forecast." if forecast is None else "The forecast can go no further."
+                "There is no forecast." if ahead is None else "The forecast can go no further."
             )
             yield _note(f"{opening} {lacking}")
 
@@ -240,15 +235,9 @@ def _section(section: Section, kind: str = "numbers") -> Parts:
 
 
 def _table(table: pd.DataFrame, header: bool = True, kind: str = "numbers") -> str:
-    def cells(column: pd.Series) -> pd.Series:
-        if column.dtype.kind != "f":
-            return column.astype(str)
-        if column.name in _PATTERNS:
-            return column.map(_PATTERNS[str(column.name)].format, na_action="ignore").fillna("")
-        return column.map(lambda value: format_number(value, abs(value) / 1000))
 
     with pd.option_context("display.max_colwidth", None):
-        return f'<div class="{kind}">{table.apply(cells).to_html(border=0, header=header)}</div>'
+        return f'<div class="{kind}">{formatted(table).to_html(border=0, header=header)}</div>'
 
 
 def _image(plot: Any, caption: str) -> str:

@@ -1,12 +1,14 @@
 """The residual diagnostics."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from bayes_dgtm.checks.predictive import with_gaps
-from bayes_dgtm.checks.residuals import autocorrelations
+from bayes_dgtm.checks.residuals import autocorrelations, residuals
+from bayes_dgtm.inference.estimates import Estimate, regime_shares
+from bayes_dgtm.reporting.series_plots import time_axis
 from bayes_dgtm.utils import Array, canvas
 from bayes_dgtm.utils.arguments import Seed
 from bayes_dgtm.utils.canvas import LITERAL
@@ -19,28 +21,15 @@ _MOST_LAGS = 30
 _TAIL = 100  # residuals at each end that the QQ plot always shows
 
 
-def plot_residuals(fit: Any, kind: str = "quantile", *, random_seed: Seed = 0) -> "Figure":
-    """Plot the residuals over time, against the normal, by regime, and their autocorrelations.
-
-    The bands are pointwise, at 95%. Long series show an evenly spaced selection of points, and
-    always the most extreme; the boxes and correlations use every row.
-
-    Parameters
-    ----------
-    kind, random_seed
-        As in `residuals`.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-    """
-    model, residuals = fit.model, fit.residuals(kind, random_seed=random_seed)
-    values, order = residuals.to_numpy(), np.argsort(residuals.to_numpy())
-    regimes = fit.regime_probabilities("dispersion").to_numpy().argmax(axis=1)
+def plot_residuals(fit: Estimate, kind: str, random_seed: Seed) -> "Figure":
+    """Plot the residuals over time, against the normal, by regime, and their autocorrelations."""
+    model, found = fit.model, residuals(fit, kind, random_seed)
+    values, order = found.to_numpy(), np.argsort(found.to_numpy())
+    regimes = regime_shares(fit, "dispersion").argmax(axis=1)
     figure = canvas.new_figure(9, 7.5)
     axes = figure.subplot_mosaic([["time", "time"], ["qq", "spread"], ["acf", "squares"]])
     shown = np.unique(np.r_[canvas.spaced(len(values)), order[:3], order[-3:]])
-    times = canvas.time_axis(axes["time"], model)[model.sample.rows[shown]]
+    times = time_axis(axes["time"], model)[model.sample.rows[shown]]
     for regime in np.unique(regimes):
         own, colour = regimes[shown] == regime, canvas.regime_colour(regime)
         axes["time"].plot(
@@ -50,11 +39,9 @@ def plot_residuals(fit: Any, kind: str = "quantile", *, random_seed: Seed = 0) -
     axes["time"].set_title(f"Residuals of {model.sample.response.name}", **LITERAL)
     _quantiles(axes["qq"], values[order])
     _spread(axes["spread"], values, regimes)
-    axes["spread"].set_xlabel(
-        "dispersion's regime" if model.design.splits.own_dispersion else "regime"
-    )
+    axes["spread"].set_xlabel("dispersion's regime" if model.design.rule.apart else "regime")
     for name in ("time", "qq", "spread"):
-        axes[name].set_ylabel(residuals.name)
+        axes[name].set_ylabel(found.name)
     series, lags = with_gaps(model, values), min(_MOST_LAGS, max(len(values) // 4, 1))
     _correlogram(axes["acf"], series, lags, "autocorrelation")
     _correlogram(axes["squares"], series**2, lags, "autocorrelation of squares")

@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_dgtm.checks.predictive import thinned
-from bayes_dgtm.design.likelihood import linear_predictors
+from bayes_dgtm.design.labels import plain_times
+from bayes_dgtm.forecasting.result import interval
+from bayes_dgtm.inference.estimates import Estimate, regime_shares
+from bayes_dgtm.inference.model import Model
 from bayes_dgtm.reporting import wording
 from bayes_dgtm.utils import Array, canvas
 from bayes_dgtm.utils.arguments import probability
@@ -19,29 +21,15 @@ _UNSURE = 0.9
 _BAND_ROWS, _BAND_DRAWS = 1500, 400
 
 
-def plot_regimes(fit: Any, submodel: str = "mean", *, ax: "Axes | None" = None) -> "Axes":
-    """Plot the response, with each row in the colour of its most probable regime.
-
-    A ring marks a row whose regime has a probability below 0.9. Beyond 5,000 rows an evenly
-    spaced selection is shown.
-
-    Parameters
-    ----------
-    submodel : {"mean", "dispersion"}
-        Matters only if the dispersion has its own threshold.
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-    """
+def plot_regimes(fit: Estimate, submodel: str, ax: "Axes | None") -> "Axes":
+    """Plot the response, with each row in the colour of its most probable regime."""
     model, shown = fit.model, canvas.spaced(len(fit.model.time))
-    chances = fit.regime_probabilities(submodel).to_numpy()
+    chances = regime_shares(fit, submodel)
     regimes, unsure = chances.argmax(axis=1), chances[shown].max(axis=1) < _UNSURE
-    ax = canvas.new_figure(9, 3.6).subplots() if ax is None else ax
-    at, y, style = canvas.time_axis(ax, model), model.design.y[shown], canvas.markers(len(shown))
+    ax = canvas.axes_or_new(ax, 9, 3.6)
+    at, y, style = time_axis(ax, model), model.design.y[shown], canvas.markers(len(shown))
     if len(shown) == len(regimes):
-        ax.plot(*canvas.broken_at_gaps(model, at, shown, y), color="0.75", linewidth=0.7)
+        ax.plot(*broken_at_gaps(model, at, shown, y), color="0.75", linewidth=0.7)
     times = at[model.sample.rows[shown]]
     for regime in range(chances.shape[1]):
         own, colour = regimes[shown] == regime, canvas.regime_colour(regime)
@@ -56,48 +44,31 @@ def plot_regimes(fit: Any, submodel: str = "mean", *, ax: "Axes | None" = None) 
     ax.set_ylabel(model.sample.response.name, **LITERAL)
     title = None
     if model.design.splits.cuts:
-        delay = int(np.bincount(fit.parameters.delay).argmax())
-        title = f"By {wording.delayed_name(model.sample, delay)}"
-        title += ", or another delay" if (fit.parameters.delay == delay).mean() < _UNSURE else ""
+        shares = np.bincount(fit.parameters.ordering) / len(fit.parameters)
+        title = f"By {wording.ordering_name(model, int(shares.argmax()))}"
+        title += ", or another delay" if shares.max() < _UNSURE else ""
     canvas.legend_above(ax, 5, title=title, alignment="left", markerscale=4.5 / style["markersize"])
     return ax
 
 
-def plot_fitted(fit: Any, prob: float = 0.9) -> "Figure":
-    """Plot the fitted mean over the response, and below it the fitted dispersion.
-
-    Both are given each row's observed past. The bands show the uncertainty of the parameters, so
-    a maximum-likelihood fit has none. Beyond 1,500 rows an evenly spaced selection is shown.
-
-    Parameters
-    ----------
-    prob : float
-        The probability of the bands.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-    """
+def plot_fitted(fit: Estimate, prob: float) -> "Figure":
+    """Plot the fitted mean over the response, and below it the fitted dispersion."""
     model, design, prob = fit.model, fit.model.design, probability(prob, "prob")
     shown = canvas.spaced(len(design.y), _BAND_ROWS)
-    eta, zeta = linear_predictors(design, thinned(fit.parameters, _BAND_DRAWS), shown)
-    with np.errstate(all="ignore"):
-        phi = np.exp(zeta)
-        curves = {
-            "mean": design.family.moments(design.size[shown], design.link.inverse(eta), phi)[0]
-        }
+    given = design.given(fit.parameters.thinned(_BAND_DRAWS), shown)
+    curves = {"mean": given.moments()[0]}
     if design.family.has_dispersion:
-        curves["dispersion"] = phi
+        curves["dispersion"] = given.parameters[2]
     figure = canvas.new_figure(9, 1.2 + 2.2 * len(curves))
     axes = figure.subplots(
         len(curves), sharex=True, squeeze=False, height_ratios=[3, 2][: len(curves)]
     )[:, 0]
-    at = canvas.time_axis(axes[-1], model)
+    at = time_axis(axes[-1], model)
     axes[0].margins(x=0.01)
     for ax, (name, draws) in zip(axes, curves.items(), strict=True):
         _band(
             ax,
-            canvas.broken_at_gaps(model, at, shown, *_limits(draws, prob)),
+            broken_at_gaps(model, at, shown, *interval(draws, prob)),
             name,
             prob,
             len(draws),
@@ -110,15 +81,10 @@ def plot_fitted(fit: Any, prob: float = 0.9) -> "Figure":
     if design.family.has_dispersion:
         axes[1].set(
             ylabel="dispersion φ",
-            yscale="log" if np.ptp(np.median(zeta, axis=0)) > 2.5 else "linear",
+            yscale="log" if np.ptp(np.median(given.zeta, axis=0)) > 2.5 else "linear",
         )
     canvas.legend_above(axes[0])
     return figure
-
-
-def _limits(draws: Array, prob: float) -> Array:
-    ranks = np.array([(1 - prob) / 2, 0.5, (1 + prob) / 2]) * (len(draws) - 1)
-    return np.sort(draws, axis=0)[ranks.round().astype(int)]
 
 
 def _band(ax: "Axes", curves: list[Array], name: str, prob: float, draws: int) -> None:
@@ -138,3 +104,25 @@ def _band(ax: "Axes", curves: list[Array], name: str, prob: float, draws: int) -
         ax.vlines(times[alone], lower[alone], upper[alone], color="C0", alpha=0.3, linewidth=3)
         label = f"{100 * prob:g}% interval"
         ax.fill_between(times, lower, upper, color="C0", alpha=0.3, linewidth=0, label=label)
+
+
+def time_axis(ax: "Axes", model: Model) -> Array:
+    """Label the horizontal axis, and return where each position of the table lies on it."""
+    time = model.table.time
+    at = plain_times(time.tz_localize(None) if getattr(time, "tz", None) else time)
+    if at.dtype.kind == "M":
+        canvas.label_dates(ax)
+    plottable = at.dtype.kind in "iufM"
+    name = time.name or ("time" if at.dtype.kind == "M" else "row")
+    ax.set_xlabel(str(name) if plottable else "row", **LITERAL)
+    ax.margins(x=0.01)
+    return at if plottable else np.arange(len(time))
+
+
+def broken_at_gaps(model: Model, at: Array, shown: Array, *series: Array) -> list[Array]:
+    """Return the times of the rows shown and their values, with a NaN wherever a gap follows."""
+    positions = model.sample.rows[shown]
+    # A gap that is narrower than the spacing of the rows shown cannot be seen.
+    after = np.flatnonzero(np.diff(positions) >= 2 * np.diff(shown)) + 1
+    times = np.insert(at[positions], after, at[positions[after - 1]])
+    return [times, *(np.insert(values, after, np.nan) for values in series)]

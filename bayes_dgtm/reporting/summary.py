@@ -8,6 +8,13 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 _WIDTH = 100
+_PATTERNS = {
+    "ess_bulk": "{:.0f}",
+    "ess_tail": "{:.0f}",
+    "r_hat": "{:.3f}",
+    "probability": "{:.3f}",
+    "log_likelihood": "{:.2f}",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +58,7 @@ class Summary:
         for section in self.sections:
             lines = [section.title, *(_wrap(line, "  ") for line in section.lines)]
             if section.table is not None:
-                lines.append(textwrap.indent(_formatted(section.table).to_string(), "  "))
+                lines.append(textwrap.indent(formatted(section.table).to_string(), "  "))
             blocks.append("\n".join(lines))
         if self.notes:
             blocks.append("\n".join(["Notes", *(_wrap(note, "  - ") for note in self.notes)]))
@@ -70,7 +77,7 @@ class Summary:
                 f"<p>{'<br>'.join(map(html.escape, section.lines))}</p>" if section.lines else ""
             )
             if section.table is not None:
-                parts.append(_formatted(section.table).to_html(border=0))
+                parts.append(formatted(section.table).to_html(border=0))
         if self.notes:
             parts.append(
                 f"<h4>Notes</h4><ul>{''.join(f'<li>{html.escape(note)}</li>' for note in self.notes)}</ul>"
@@ -98,26 +105,18 @@ def _wrap(text: str, prefix: str) -> str:
     )  # fmt: skip
 
 
-def _formatted(table: pd.DataFrame) -> pd.DataFrame:
-    patterns = {
-        "ess_bulk": "{:.0f}",
-        "ess_tail": "{:.0f}",
-        "r_hat": "{:.3f}",
-        "probability": "{:.3f}",
-        "log_likelihood": "{:.2f}",
-    }
-    spread = next(
-        (table[name] / 10 for name in ("sd", "se") if name in table), [math.inf] * len(table)
-    )
+def formatted(table: pd.DataFrame) -> pd.DataFrame:
+    """Write a table's numbers with the digits that their standard errors, if any, support."""
+    spread = next((table[name] / 10 for name in ("sd", "se") if name in table), [None] * len(table))
 
-    def cell(value: object, name: str, resolution: float) -> str:
+    def cell(value: object, name: str, resolution: float | None) -> str:
         if not isinstance(value, float):
             return str(value)
-        if name in patterns and math.isfinite(value):
-            return patterns[name].format(value)
-        return format_number(value, resolution)
+        if name in _PATTERNS and math.isfinite(value):
+            return _PATTERNS[name].format(value)
+        return format_number(value, abs(value) / 1000 if resolution is None else resolution)
 
     columns = {
         name: [cell(v, name, r) for v, r in zip(table[name], spread, strict=True)] for name in table
     }
-    return pd.DataFrame(columns, table.index)
+    return pd.DataFrame(columns, table.index, table.columns)

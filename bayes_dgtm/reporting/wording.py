@@ -1,19 +1,19 @@
 """A model and its rule, in words."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
-from bayes_dgtm.design.layout import Design
-from bayes_dgtm.design.rows import Sample
-from bayes_dgtm.design.specification import Specification
-from bayes_dgtm.design.splits import with_ties
-from bayes_dgtm.reporting.summary import format_number
+from bayes_dgtm.design.design import Design
+from bayes_dgtm.inference.model import Model
+from bayes_dgtm.reporting.summary import Section, format_number
+from bayes_dgtm.utils import Array
 
 
-def model_facts(spec: Specification, sample: Sample, design: Design) -> dict[str, str]:
+def model_facts(model: Model) -> dict[str, str]:
     """Return the lines that head a model's repr and its fits' summaries."""
+    spec, sample, design = model.specification, model.sample, model.design
     facts = {"Mean": "; ".join(spec.formula)}
     if spec.family.has_dispersion:
         facts["Dispersion"] = "log φ " + "; ".join(text.strip() for text in spec.dispersion)
@@ -26,9 +26,7 @@ def model_facts(spec: Specification, sample: Sample, design: Design) -> dict[str
         facts["Regimes"] = (
             f"{spec.regimes} by {sample.threshold.name}, at delay {delays}; trim {spec.trim:g}"
         )
-        facts["Regimes"] += (
-            "; the dispersion has its own threshold" if design.splits.own_dispersion else ""
-        )
+        facts["Regimes"] += f"; the {spec.apart} has its own threshold" if spec.apart else ""
     if spec.shared:
         facts["Shared"] = "; ".join(
             f"{submodel}: {', '.join(terms)}" for submodel, terms in spec.shared.items()
@@ -37,9 +35,17 @@ def model_facts(spec: Specification, sample: Sample, design: Design) -> dict[str
     return facts
 
 
-def dropped_delays(spec: Specification, sample: Sample, design: Design) -> list[str]:
+def prior_section(model: Model) -> Section:
+    """Return each coefficient's prior."""
+    return Section(
+        "Priors", table=pd.DataFrame({"prior": model.prior.describe()}, model.design.labels())
+    )
+
+
+def dropped_delays(model: Model) -> list[str]:
     """Return a note on the delays that were asked for but have no admissible threshold."""
-    weights = spec.delay_weights or [1.0] * len(sample.delays)
+    sample, design = model.sample, model.design
+    weights = model.specification.delay_weights or [1.0] * len(sample.delays)
     lost = [
         str(d)
         for d, weight in zip(sample.delays, weights, strict=True)
@@ -52,12 +58,10 @@ def dropped_delays(spec: Specification, sample: Sample, design: Design) -> list[
     )
 
 
-def delayed_name(sample: Sample, delay: int) -> str:
-    """Return the threshold variable at a delay, such as ``log10(lynx)[t-2]``."""
-    assert sample.threshold is not None
-    name = sample.threshold.name
-    bare = name.isidentifier() or (name.endswith((")", "`")) and name.split("(")[0].isidentifier())
-    return f"{name if bare else f'({name})'}[t{f'-{delay}' if delay > 0 else ''}]"
+def ordering_name(model: Model, ordering: int) -> str:
+    """Return what one of the model's orderings ranks the rows by."""
+    assert model.sample.threshold is not None
+    return model.design.rule.orderings[ordering].name(model.sample.threshold)
 
 
 def threshold_text(design: Design, value: float) -> str:
@@ -66,37 +70,21 @@ def threshold_text(design: Design, value: float) -> str:
     return format_number(value, float(values[3 * len(values) // 4] - values[len(values) // 4]) / 30)
 
 
-def rule_lines(
-    sample: Sample, design: Design, delay: int, thresholds: Sequence[float]
-) -> list[str]:
+def rule_lines(model: Model, ordering: int, thresholds: Array) -> list[str]:
     """Return each regime's condition with its number of rows."""
-    name, splits = delayed_name(sample, delay), design.splits
-    tau = splits.tau[np.searchsorted(splits.delays, delay)]
-    rules = {"Regime": list(thresholds)}
-    if splits.own_dispersion:
-        rules = {"Mean regime": [thresholds[0]], "Dispersion regime": [thresholds[1]]}
-    lines = []
-    for label, values in rules.items():
+    design, name, lines = model.design, ordering_name(model, ordering), []
+    rule, tau = design.rule, design.splits.tau[ordering]
+    for leader in rule.leaders:
+        label = f"{leader.capitalize()} regime" if rule.apart else "Regime"
+        values = thresholds[rule.followed_by(leader)]
         texts = [threshold_text(design, value) for value in values]
         middle = [f"{low} < {name} <= {high}" for low, high in pairwise(texts)]
         conditions = [f"{name} <= {texts[0]}", *middle, f"{name} > {texts[-1]}"]
-        tops = with_ties(np.sort(values), splits.span)
-        counts = np.bincount(np.searchsorted(tops, tau), minlength=len(conditions))
+        counts = np.bincount(rule.regime(leader, tau, thresholds), minlength=rule.regimes)
         lines += [
             f"{label} {j + 1}: {text}  ({counts[j]:,} rows)" for j, text in enumerate(conditions)
         ]
     return lines
-
-
-def threshold_names(design: Design) -> list[str]:
-    """Return what to call each threshold."""
-    if design.splits.own_dispersion:
-        return ["mean's threshold", "dispersion's threshold"]
-    return (
-        ["threshold"]
-        if design.splits.cuts == 1
-        else [f"threshold {j + 1}" for j in range(design.splits.cuts)]
-    )
 
 
 def limit_note(design: Design, name: str) -> str:
@@ -119,7 +107,7 @@ def at_trim_limit(design: Design, splits: np.ndarray) -> np.ndarray:
     if grids is not None and len(grids[0]) == 1:
         return flags
     for track in np.unique(splits[:, 0]):
-        chosen, values = splits[:, 0] == track, design.splits.sorted_tau[tracks.delay[track]]
+        chosen, values = splits[:, 0] == track, design.splits.sorted_tau[tracks.ordering[track]]
         candidates = np.flatnonzero(np.isfinite(tracks.cut_weight[track, 0]))
         first, last, near = candidates[0], candidates[-1], 0.015 * rows
         # A limit matters only if there would be more candidates beyond it.
@@ -128,7 +116,7 @@ def at_trim_limit(design: Design, splits: np.ndarray) -> np.ndarray:
         above = ((values[last] <= others) & (others < values[-1])).any()
         flags[chosen, 0] |= (cuts[chosen, 0] <= first + near) & below
         flags[chosen, -1] |= (cuts[chosen, -1] >= last - near) & above
-        if not design.splits.own_dispersion:
+        if not design.rule.apart:
             tight = np.diff(cuts[chosen], axis=1) <= tracks.min_rows[track, 1:-1] + near
             flags[chosen, :-1] |= tight
             flags[chosen, 1:] |= tight

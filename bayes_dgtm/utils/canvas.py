@@ -4,14 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_dgtm.design.labels import plain_times
 from bayes_dgtm.utils import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from bayes_dgtm.model import DGTM
 
 
 #: A column's name is text, even if it holds "$" or "_".
@@ -24,6 +21,11 @@ def new_figure(width: float, height: float) -> "Figure":
     import matplotlib.pyplot as plt
 
     return plt.figure(figsize=(width, height), layout="constrained")
+
+
+def axes_or_new(ax: "Axes | None", width: float = 8, height: float = 4) -> "Axes":
+    """Return the given axes, or those of a new figure."""
+    return new_figure(width, height).subplots() if ax is None else ax
 
 
 def label_dates(ax: "Axes") -> None:
@@ -48,28 +50,6 @@ def markers(count: int) -> dict[str, Any]:
     """Return the style of a scatter, with smaller marks the more there are."""
     size = float(np.clip(4.5 * (200 / max(count, 1)) ** 0.3, 1.5, 4.5))
     return {"marker": "o", "linestyle": "none", "markersize": size, "markeredgewidth": 0}
-
-
-def time_axis(ax: "Axes", model: "DGTM") -> Array:
-    """Label the horizontal axis, and return where each position of the table lies on it."""
-    time = model.table.time
-    at = plain_times(time.tz_localize(None) if getattr(time, "tz", None) else time)
-    if at.dtype.kind == "M":
-        label_dates(ax)
-    plottable = at.dtype.kind in "iufM"
-    name = time.name or ("time" if at.dtype.kind == "M" else "row")
-    ax.set_xlabel(str(name) if plottable else "row", **LITERAL)
-    ax.margins(x=0.01)
-    return at if plottable else np.arange(len(time))
-
-
-def broken_at_gaps(model: "DGTM", at: Array, shown: Array, *series: Array) -> list[Array]:
-    """Return the times of the rows shown and their values, with a NaN wherever a gap follows."""
-    positions = model.sample.rows[shown]
-    # A gap that is narrower than the spacing of the rows shown cannot be seen.
-    after = np.flatnonzero(np.diff(positions) >= 2 * np.diff(shown)) + 1
-    times = np.insert(at[positions], after, at[positions[after - 1]])
-    return [times, *(np.insert(values, after, np.nan) for values in series)]
 
 
 def legend_above(ax: "Axes", columns: int = 4, **options: Any) -> None:

@@ -163,3 +163,36 @@ def reinterpret(context: Any, value: Any) -> Any:
         return builder.bitcast(values[0], context.get_value_type(target))
 
     return target(value), generate
+
+
+@intrinsic(prefer_literal=True)
+def load(context: Any, pointer: Any, first: Any, stride: Any, count: Any) -> Any:
+    """Return a fixed number of floats, a stride apart, as a tuple."""
+    kind = types.Tuple([types.float64] * count.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        places = _strided(builder, values, count.literal_value)
+        return context.make_tuple(builder, kind, [builder.load(place) for place in places])
+
+    return kind(pointer, types.int64, types.int64, count), generate
+
+
+@intrinsic
+def store(context: Any, pointer: Any, first: Any, stride: Any, numbers: Any) -> Any:
+    """Invert `load`, for a tuple of any numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        items = cgutils.unpack_tuple(builder, values[3])
+        for item, kind, place in zip(
+            items, numbers, _strided(builder, values, len(items)), strict=True
+        ):
+            builder.store(context.cast(builder, item, kind, types.float64), place)
+        return context.get_dummy_value()
+
+    return types.void(pointer, types.int64, types.int64, numbers), generate
+
+
+def _strided(builder: Any, values: Any, count: int) -> list:
+    pointer, first, stride, _ = values
+    steps = (builder.mul(stride, stride.type(k)) for k in range(count))
+    return [builder.gep(pointer, [builder.add(first, step)]) for step in steps]

@@ -19,11 +19,11 @@ def enumerated(design, coefficients):
     """Return log p(y[t] | other rows) of a Gaussian model, by listing every split."""
     splits, rows = design.splits, np.arange(len(design.y))
     densities = []
-    for m, d in splits.states:
-        sd = np.exp(design.dispersion[d].evaluate(coefficients) / 2)
-        densities.append(stats.norm.logpdf(design.y, design.mean[m].evaluate(coefficients), sd))
+    for mean, dispersion in design.states:
+        sd = np.exp(dispersion.evaluate(coefficients) / 2)
+        densities.append(stats.norm.logpdf(design.y, mean.evaluate(coefficients), sd))
     terms, priors = [], []
-    for track in range(len(splits.tracks.delay)):
+    for track in range(len(splits.tracks.ordering)):
         for cuts in itertools.combinations_with_replacement(rows[1:], splits.cuts):
             split = np.array([track, *cuts])
             if np.isfinite(prior := splits.log_prior(split)):

@@ -174,7 +174,7 @@ def test_ctrl_c(run, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("bayes_dgtm.model.find_maximum", interrupt)
+    monkeypatch.setattr("bayes_dgtm.model.maximise_likelihood", interrupt)
     assert run("fit", LYNX, "--ml", status=130) == "bayes-dgtm: interrupted\n"
 
 

@@ -8,8 +8,9 @@ from scipy import special as scipy_special
 from scipy import stats
 
 import bayes_dgtm as dg
-from bayes_dgtm.design.likelihood import draw_responses, expected_information, row_terms
+from bayes_dgtm.design.distribution import Distribution
 from bayes_dgtm.families import as_family, special
+from bayes_dgtm.forecasting.runaway import floored
 from bayes_dgtm.kernels.rows import EXPECTED, GRADIENT, OBSERVED
 from tests import oracle
 
@@ -34,6 +35,10 @@ def points(name, rows=200):
     return oracle.draw(name, mu, phi, rng), mu, phi
 
 
+def row_terms(family, link, y, size, eta, zeta, level):
+    return Distribution(family, link, size, [eta, zeta]).terms(y, level)
+
+
 def terms(name, y, mu, phi, level=0, link=None):
     family = as_family(name)
     link = family.links[link or family.default_link]
@@ -56,7 +61,7 @@ def test_density_and_derivatives(name, link):
         for a, b in ((step, 0), (0, 1e-5))
     )  # fmt: skip
     assert_allclose(found[1:3], [by_eta[0], by_zeta[0]], rtol=1e-5, atol=1e-5)
-    assert_allclose(found[3:], [-by_eta[1], -by_zeta[1], -by_zeta[2]], rtol=2e-3, atol=2e-3)
+    assert_allclose(found[3:], [-by_eta[1], -by_zeta[2], -by_zeta[1]], rtol=2e-3, atol=2e-3)
 
 
 @every_family
@@ -67,11 +72,9 @@ def test_draws_have_the_stated_moments_and_distribution(name):
         sizes(family, rows),
         np.random.default_rng(1),
     )
-    y, floored = draw_responses(
-        family, link, size, link.forward(np.full(rows, mu)), np.log(phi), rng
-    )
+    y = Distribution(family, link, size, [link.forward(np.full(rows, mu)), np.log(phi)]).draw(rng)
     mean, variance = family.moments(size[0], mu, phi)
-    assert floored == 0
+    assert floored(family, y) == 0
     assert family.support.contains(y).all()
     assert y.mean() == pytest.approx(mean, abs=4 * np.sqrt(variance / rows))
     assert y.var() == pytest.approx(variance, abs=4 * np.std((y - mean) ** 2) / np.sqrt(rows))
@@ -89,8 +92,13 @@ def test_information_is_the_variance_of_the_score(name, mu, phi):
     y = oracle.draw(name, np.full(rows, mu), np.full(rows, phi), np.random.default_rng(2))
     squares = terms(name, y, mu, phi, GRADIENT)[1:] ** 2
     model = dg.DGTM("y ~ 1", {"y": y[:20]}, regimes=1, **oracle.family_arguments(name))
-    eta = model.design.link.forward(np.full(20, mu))
-    stated = np.array(expected_information(model.design, eta, np.full(20, np.log(phi))))[:, 0]
+    design = model.design
+    predictors = [design.link.forward(np.full(20, mu)), np.full(20, np.log(phi))]
+    stated = np.diag(
+        Distribution(design.family, design.link, design.size, predictors).information(design.y)[
+            ..., 0
+        ]
+    )
     assert (np.abs(stated - squares.mean(axis=1)) <= 4 * squares.std(axis=1) / np.sqrt(rows)).all()
 
 
@@ -156,11 +164,11 @@ def test_a_mean_outside_the_links_range_is_impossible():
 
 def test_positive_draws_that_underflow_are_floored_and_counted():
     family = as_family("gamma")
-    y, floored = draw_responses(
-        family, family.links["log"], 1.0, np.zeros(1000), 8.0, np.random.default_rng(0)
+    y = Distribution(family, family.links["log"], 1.0, [np.zeros(1000), 8.0]).draw(
+        np.random.default_rng(0)
     )
     assert (y > 0).all()
-    assert floored == np.sum(y == np.finfo(float).tiny) > 500
+    assert floored(family, y) == np.sum(y == np.finfo(float).tiny) > 500
 
 
 def test_special_functions():

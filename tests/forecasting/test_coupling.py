@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import bayes_dgtm as dg
+from bayes_dgtm.design.distribution import Distribution
 from bayes_dgtm.families import as_family
 from bayes_dgtm.forecasting.coupling import CoupledGenerator, quantile
 from tests import oracle
@@ -36,7 +37,8 @@ def test_draws_follow_the_family_and_move_together(name, mean, phi):
 def test_quantiles_invert_the_distribution_function(name):
     family, shares = as_family(name), np.linspace(0.001, 0.999, 50)[:, None]
     given = [values[:50] for values in arguments(family, [2.0], 0.5)]
-    found = quantile(family, shares, *given)
+    link, (size, mu, phi) = family.links[family.default_link], given
+    found = quantile(Distribution(family, link, size, [link.forward(mu), np.log(phi)]), shares)
     step = 1.0 if family.support.discrete else 1e-6
     assert (family.cdf(found, *given) >= shares).all()
     assert ((found == 0) | (family.cdf(found - step, *given) < shares)).all()

@@ -37,7 +37,7 @@ def test_histories_side_by_side_read_their_own_calendar(series):
     fit = dg.DGTM(formula, series[:30], regimes=1).fit_ml()
     ones = series[:30].assign(y=1.0)
     # With y fixed at one, each row's terms add up to the slope on its lag.
-    terms = fit.model.sample.mean[0].at(Source.of(as_table(ones)), np.arange(2, 30))[0]
+    terms = fit.model.design.mean[0].terms.at(Source.of(as_table(ones)), np.arange(2, 30))[0]
     estimates = fit.parameters.coefficients[0]
     expected = np.exp(estimates[-1] / 2) * (terms[:, 1:] @ estimates[1:-1]).mean()
     response = fit.impulse_response(1, 1, histories=200, random_seed=0)

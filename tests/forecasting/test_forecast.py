@@ -7,7 +7,6 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import bayes_dgtm as dg
-from bayes_dgtm.design.likelihood import linear_predictors
 
 
 def test_one_step_by_hand_without_intercept_and_with_scattered_lags(series):
@@ -56,7 +55,7 @@ def test_a_path_has_the_predictors_of_the_same_values_as_data(
     fit = model.fit_ml()
     forecast = fit.forecast(10, series[150:], 0, paths=2, scale="data")
     longer = model.replace(data=series.assign(y=forecast.data(1)["y"]))
-    eta, zeta = linear_predictors(longer.design, fit.parameters, slice(-10, None))
+    eta, zeta = longer.design.given(fit.parameters, slice(-10, None)).predictors
     np.testing.assert_allclose(forecast.eta[1], eta[0], atol=1e-10)
     np.testing.assert_allclose(forecast.log_dispersion[1], zeta[0], atol=1e-10)
 
@@ -106,7 +105,7 @@ def test_posterior_paths_use_their_own_draws_and_repeat(posterior):
 def test_predict_keeps_the_learnt_scale_and_update_refits(series):
     model = dg.DGTM("y ~ lag(y, 1) + scale(x)", series[:150], threshold="x", delay=2)
     plain = model.replace(formula="y ~ lag(y, 1) + x")
-    eta, _ = linear_predictors(plain.replace(data=series).design, plain.fit_ml().parameters)
+    eta = plain.replace(data=series).design.given(plain.fit_ml().parameters).eta
     np.testing.assert_allclose(model.fit_ml().predict(series[150:]).eta[0], eta[0, -10:], rtol=1e-5)
     updated = model.replace(subset=model.time).fit_ml().update(series[150:])
     assert updated.log_likelihood == pytest.approx(

@@ -28,9 +28,11 @@ def test_compiled_recursion_equals_the_general_one(series, formula, options):
     process = Process.of(model)
     given = process, model.fit_ml().parameters, Source.of(model.table), model.sample.rows
     compiled = recurse_plain(*given, np.random.default_rng(0))
-    general = recurse(*given, noise(process, np.random.default_rng(0)))
+    general = recurse(*given, noise(np.random.default_rng(0)))
     np.testing.assert_allclose(compiled.values, general.values, rtol=1e-6)
-    np.testing.assert_allclose(compiled.conditional, general.conditional, rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(
+        compiled.conditional.arrays, general.conditional.arrays, rtol=1e-6, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize(("formula", "options"), MODELS)

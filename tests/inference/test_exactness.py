@@ -14,7 +14,7 @@ DRAWS = {"draws": 5000, "random_seed": 1, "progressbar": False}
 def check_splits(fit, keys, log_evidence):
     """Compare the probability of each (delay, thresholds) with the share of the draws."""
     design, expected = fit.model.design, np.exp(log_evidence - logsumexp(log_evidence))
-    drawn = fit.parameters.splits(design)
+    drawn = design.splits.locate(fit.parameters.ordering, fit.parameters.all_thresholds)
     found = [
         keys.index((d, *r))
         for d, r in zip(design.splits.delay_of(drawn), design.splits.thresholds(drawn), strict=True)

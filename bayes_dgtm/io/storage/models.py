@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_dgtm import families
-from bayes_dgtm.design.likelihood import row_terms
+from bayes_dgtm.design.distribution import Distribution
 from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.families import Family
+from bayes_dgtm.inference.model import Model, from_arguments
 from bayes_dgtm.io.storage.tables import table_from_dataset, table_to_dataset
 from bayes_dgtm.priors.prior import Prior
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from bayes_dgtm.model import DGTM
 
 DATA, DESIGN = "model_data", "model_design"
 # Far above what another processor or BLAS changes, and far below any change of meaning.
@@ -24,7 +24,7 @@ _TOLERANCE = 1e-8
 _DENSITY_ROWS = 10
 
 
-def model_groups(model: "DGTM") -> dict[str, "xr.Dataset"]:
+def model_groups(model: Model) -> dict[str, "xr.Dataset"]:
     """Return the groups from which `rebuild_model` makes the model again."""
     import xarray as xr
 
@@ -41,10 +41,8 @@ def model_groups(model: "DGTM") -> dict[str, "xr.Dataset"]:
     return {DATA: data, DESIGN: design}
 
 
-def rebuild_model(tree: "xr.DataTree", family: Family | None) -> "DGTM":
+def rebuild_model[M: Model](kind: type[M], family: Family | None, tree: "xr.DataTree") -> M:
     """Build the stored model through the constructor, which checks all that it is given."""
-    from bayes_dgtm.model import DGTM
-
     data = tree[DATA].to_dataset()
     table, arguments = table_from_dataset(data), json.loads(data.attrs["arguments"])
     stored = arguments["family"]
@@ -54,19 +52,19 @@ def rebuild_model(tree: "xr.DataTree", family: Family | None) -> "DGTM":
             "so pass an instance: load(path, family=...)."
         )
     subset = table.time[data["used"].to_numpy()] if arguments["subset"] else None
-    model = DGTM(data=table, **arguments | {"family": family or stored, "subset": subset})
+    model = from_arguments(kind, arguments | {"family": family or stored, "subset": subset}, table)
     if not _same_family(_family_record(model), stored):
         name = stored["name"] if isinstance(stored, dict) else stored
         raise ModelError(f"`family` does not have the density of {name!r}, which was fitted.")
     return model
 
 
-def check_design(tree: "xr.DataTree", model: "DGTM") -> None:
+def check_design(tree: "xr.DataTree", model: Model) -> None:
     """Refuse a model whose rows or terms are not those that the stored estimates belong to."""
-    stored, rebuilt = tree[DESIGN]["moments"].to_pandas(), _design_moments(model)
-    differences = sorted(set(stored.index) ^ set(rebuilt)) or [
+    stored, found = tree[DESIGN]["moments"].to_pandas(), _design_moments(model)
+    differences = sorted(set(stored.index) ^ set(found)) or [
         name
-        for name, moments in rebuilt.items()
+        for name, moments in found.items()
         if not np.allclose(moments, stored.loc[name], rtol=0, atol=_TOLERANCE * moments[0])
     ]
     if not np.array_equal(np.flatnonzero(tree[DATA]["used"]), model.sample.rows):
@@ -78,7 +76,7 @@ def check_design(tree: "xr.DataTree", model: "DGTM") -> None:
         )
 
 
-def _columns_read(model: "DGTM") -> list[str]:
+def _columns_read(model: Model) -> list[str]:
     read = model.sample.columns
     return [name for name in model.table.columns if name in read]
 
@@ -92,15 +90,17 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _family_record(model: "DGTM") -> str | dict[str, Any]:
+def _family_record(model: Model) -> str | dict[str, Any]:
     """Name one of our families; know any other by some values of its density."""
     design = model.design
     family = design.family
     if type(family).__module__.startswith(families.__name__):
         return str(family)
     y, size = design.y[:_DENSITY_ROWS], design.size[:_DENSITY_ROWS]
-    eta, zeta = np.full(len(y), 0.3), np.full(len(y), -0.2)
-    densities = row_terms(family, family.links[family.default_link], y, size, eta, zeta)[0]
+    predictors = np.resize([0.3, -0.2], (len(design.submodels), 1))
+    densities = Distribution(
+        family, family.links[family.default_link], size, predictors
+    ).log_density(y)
     return {"name": family.name, "log_density": densities.tolist()}
 
 
@@ -110,7 +110,7 @@ def _same_family(given: Any, stored: Any) -> bool:
     return given == stored
 
 
-def _design_moments(model: "DGTM") -> dict[str, np.ndarray]:
+def _design_moments(model: Model) -> dict[str, np.ndarray]:
     """Return three averages of each column that the likelihood reads, by its description."""
     design = model.design
     columns = {"the response": design.y, "the trials or family constant": design.size}

@@ -7,49 +7,26 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from bayes_dgtm.design.labels import from_dataset
 from bayes_dgtm.errors import DataError, DGTMError
-from bayes_dgtm.families import Family
+from bayes_dgtm.inference.ml import Maximum
+from bayes_dgtm.inference.model import Model
 from bayes_dgtm.io.storage.estimates import in_design_order, read_maximum
-from bayes_dgtm.io.storage.models import DATA, DESIGN, check_design, rebuild_model
+from bayes_dgtm.io.storage.models import DATA, DESIGN, check_design
 from bayes_dgtm.io.storage.writing import FORMAT_VERSION
-from bayes_dgtm.model import DGTM
-from bayes_dgtm.results.bayes import BayesFit
-from bayes_dgtm.results.ml import MLFit
 
 
-def load(path: str | os.PathLike, family: Family | None = None) -> BayesFit | MLFit:
-    """Read a fit that its ``save`` method wrote. No code from the file is run.
-
-    Parameters
-    ----------
-    path : str or path
-    family : Family, optional
-        Needed only if the model has a family of your own: an instance of it.
-
-    Returns
-    -------
-    BayesFit or MLFit
-        Its model's data are the columns that the formulas read.
-
-    Raises
-    ------
-    DataError
-        If the file is missing, damaged, not a saved fit, or of a newer format.
-    ModelError
-        If ``family`` is needed and absent, or is not the one that was fitted.
-    """
-    return read_fit(path, lambda tree: rebuild_model(tree, family))
-
-
-def read_fit(path: str | os.PathLike, model_of: Callable[[xr.DataTree], DGTM]) -> BayesFit | MLFit:
-    """Return a file's estimates as a fit of the model that ``model_of`` supplies."""
+def read_fit[M: Model](
+    path: str | os.PathLike, model_of: Callable[[xr.DataTree], M]
+) -> tuple[M, Maximum | xr.DataTree]:
+    """Return the model that ``model_of`` supplies, and a file's estimates of it."""
     try:
         tree = _open(Path(path).expanduser())
         model = model_of(tree)
         check_design(tree, model)
         if tree.attrs["bayes_dgtm_method"] == "ml":
-            return MLFit(model, read_maximum(tree, model.design))
-        return BayesFit(model, _inference_data(tree, model))
+            return model, read_maximum(tree, model.design)
+        return model, _inference_data(tree, model)
     except DGTMError as error:
         raise type(error)(f"Cannot load {path}. {error}") from None
     except Exception as error:  # damage surfaces as almost any error of h5py, xarray or json
@@ -79,12 +56,13 @@ def _open(path: Path) -> xr.DataTree:
     return tree
 
 
-def _inference_data(tree: xr.DataTree, model: DGTM) -> xr.DataTree:
+def _inference_data(tree: xr.DataTree, model: Model) -> xr.DataTree:
     idata = tree.drop_nodes([DATA, DESIGN])
     idata.attrs = {
         key: value for key, value in tree.attrs.items() if not str(key).startswith("bayes_dgtm_")
     }
     idata["posterior"] = in_design_order(idata["posterior"].to_dataset(), model.design)
+    from_dataset(model.design, idata["posterior"])  # refuses labels that the model lacks
     for group in idata.children.values():
         if "sample_dims" in group.attrs:  # NetCDF returns a list as an array, or as its one item
             group.attrs["sample_dims"] = np.atleast_1d(group.attrs["sample_dims"]).tolist()

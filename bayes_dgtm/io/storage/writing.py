@@ -3,11 +3,11 @@
 import os
 import uuid
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import bayes_dgtm
+from bayes_dgtm import __version__
 from bayes_dgtm.errors import DataError
-from bayes_dgtm.io.storage.estimates import maximum_groups
+from bayes_dgtm.inference.estimates import Estimate, Posterior
 from bayes_dgtm.io.storage.models import model_groups
 
 if TYPE_CHECKING:
@@ -16,27 +16,16 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 
-def save(fit: Any, path: str | os.PathLike) -> None:
-    """Write the fit to one NetCDF file, which `bayes_dgtm.load` and ArviZ open.
-
-    The file holds the model's arguments, the estimates, and those columns of the data that the
-    model reads. It holds no code. An existing file is replaced only once the new one is complete.
-
-    Parameters
-    ----------
-    path : str or path
-        By convention it ends in ``.nc``.
-    """
+def save(fit: Estimate, groups: dict[str, "xr.Dataset"], path: str | os.PathLike) -> None:
+    """Write the fit to one NetCDF file, which `bayes_dgtm.load` and ArviZ open."""
     import xarray as xr
 
-    bayesian = isinstance(fit, bayes_dgtm.BayesFit)
-    groups = fit.idata.to_dict() if bayesian else maximum_groups(fit)
     groups |= model_groups(fit.model)
     tree = xr.DataTree.from_dict({name: _storable(group) for name, group in groups.items()})
     tree.attrs |= {
         "bayes_dgtm_format": FORMAT_VERSION,
-        "bayes_dgtm_version": bayes_dgtm.__version__,
-        "bayes_dgtm_method": "bayes" if bayesian else "ml",
+        "bayes_dgtm_version": __version__,
+        "bayes_dgtm_method": "bayes" if isinstance(fit, Posterior) else "ml",
     }
     # Through a symbolic link, the file that it names is the one to replace.
     target = Path(path).expanduser().resolve()

@@ -1,0 +1,132 @@
+"""Fits as the layers below the public classes know them."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_dgtm.design.centring import Centring
+from bayes_dgtm.design.rule import Parameters
+from bayes_dgtm.inference.convergence import Convergence
+from bayes_dgtm.inference.information import aliased, inverse, score_and_information
+from bayes_dgtm.inference.ml import EXACT_WITHIN, Maximum, find_maximum
+from bayes_dgtm.inference.model import Model
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.arguments import choice
+
+# A standard error this large on a log or logit scale means that the likelihood is flat there.
+_FLAT = 100.0
+
+
+class Estimate:
+    """A model with its parameters: posterior draws, chain after chain, or one point."""
+
+    model: Model
+    parameters: Parameters
+
+
+class Sampling(NamedTuple):
+    """The length of a Bayesian fit."""
+
+    draws: int
+    chains: int
+    tune: int
+
+
+class Posterior(Estimate):
+    """Draws from the posterior."""
+
+    def __init__(self, model: Model, parameters: Parameters, sampling: Sampling) -> None:
+        self.model, self.parameters, self.sampling = model, parameters, sampling
+
+    @cached_property
+    def convergence(self) -> Convergence:
+        """Effective sample sizes and R-hat of all parameters, in ``.table``."""
+        return Convergence.of(self.model.design, self.parameters, self.sampling.chains)
+
+
+class MaximumLikelihood(Estimate):
+    """The maximum of the likelihood."""
+
+    def __init__(self, model: Model, maximum: Maximum) -> None:
+        self.model, self.maximum, self.log_likelihood = (
+            model,
+            maximum,
+            float(maximum.log_likelihood),
+        )
+        self.parameters = model.design.splits.parameters(
+            maximum.coefficients[None], maximum.split[None]
+        )
+
+    @cached_property
+    def uncertainty(self) -> tuple[np.ndarray, np.ndarray]:
+        """The covariance of the reported coefficients, and a flag for each."""
+        design = self.model.design
+        centring = Centring(design)
+        point = centring, self.maximum.coefficients, self.maximum.split
+        information = score_and_information(*point)[1]
+        centred, flags = inverse(information), np.full(len(information), "", object)
+        flags[aliased(score_and_information(*point, weighted=False)[1])] = "not estimable"
+        se = np.where(aliased(information), np.inf, np.sqrt(np.diag(centred)))
+        has_zeros = design.family.support.lower == 0 and not design.family.support.open
+        for submodel, _, predictor in design.predictors():
+            means, spreads = centring.moments(predictor)
+            limit = (
+                _FLAT
+                if has_zeros and (submodel != "mean" or math.isnan(design.link.power))
+                else 1e300
+            )
+            flat = (se[predictor.index] * np.where(spreads > 0, spreads, np.abs(means)) > limit) & (
+                flags[predictor.index] == ""
+            )
+            if flat.any():  # the intercept runs off with any slope that does
+                flat[0] |= predictor.has_intercept
+                flags[predictor.index[flat]] = "boundary"
+        # A mean of zero is the edge of a power link.
+        if has_zeros and math.isfinite(design.link.power):
+            eta = design.at_split(*point[1:]).eta
+            regimes = design.splits.row_regimes(self.maximum.split, "mean")
+            for regime in np.unique(regimes[eta < 1e-6 * eta.mean()]):
+                index = design.mean[regime].index
+                flags[index[flags[index] == ""]] = "boundary"
+        covariance = centring.to_reported @ centred @ centring.to_reported.T
+        covariance[flags != ""] = covariance[:, flags != ""] = np.nan
+        return covariance, flags
+
+    @property
+    def parameter_count(self) -> int:
+        """The estimable coefficients, plus one for the delay and each threshold unless it is fixed."""
+        splits = self.model.design.splits
+        searched = splits.cuts * (self.model.specification.thresholds is None) + (
+            len(splits.rule.orderings) > 1
+        )
+        return int((self.uncertainty[1] != "not estimable").sum()) + searched
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, counting `parameter_count` parameters."""
+        return 2 * self.parameter_count - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, counting `parameter_count` parameters."""
+        return math.log(len(self.model.design.y)) * self.parameter_count - 2 * self.log_likelihood
+
+    @property
+    def excluded(self) -> int:
+        """The number of candidates in the profile whose fit failed or is unbounded."""
+        return int(np.isnan(self.maximum.profile).sum())
+
+
+def maximise_likelihood(model: Model, exact: bool = False) -> Maximum:
+    """Search all splits, fitting either those near the maximum or every one."""
+    return find_maximum(model.design, model.baseline, math.inf if exact else EXACT_WITHIN)
+
+
+def regime_shares(fit: Estimate, submodel: str = "mean") -> Array:
+    """Return the probability of each regime, by (row, regime)."""
+    design = fit.model.design
+    return design.splits.regime_shares(
+        fit.parameters, choice(submodel, "`submodel`", design.submodels)
+    )

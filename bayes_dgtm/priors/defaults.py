@@ -1,0 +1,112 @@
+"""Default priors that do not depend on the units of the data."""
+
+import math
+
+import numpy as np
+
+from bayes_dgtm.design.centring import Centring, on_link_scale
+from bayes_dgtm.design.design import Design
+from bayes_dgtm.design.predictors import Predictor
+from bayes_dgtm.families.base import REAL
+from bayes_dgtm.priors.joint import JointPrior
+from bayes_dgtm.priors.prior import Prior
+from bayes_dgtm.utils import Array
+
+# Prior standard deviations of the effect of one standard deviation of a term. The mean's are in
+# standard deviations of g(y), the others in units of log φ.
+_MEAN_SCALE = 2.0
+_DISPERSION_SCALE = 2.0
+_ETA_SCALE = 1.5
+_DISPERSION_INTERCEPT_SCALE = 3.0
+_MAX_CROWDING = 5.0
+
+
+def joint_prior(design: Design, given: dict[int, Prior], log_dispersion: float) -> JointPrior:
+    """Complete the user's priors with the defaults, given log φ of a one-regime fit."""
+    centring = Centring(design, raw=set(given), orthogonal=True)
+    mean, sd = np.zeros((2, len(design.coefficients)))
+    for submodel, _, predictor in design.predictors():
+        offset = 0.0 if predictor.offset is None else predictor.offset
+        columns = centring.columns(predictor)
+        if submodel == "mean":
+            centre, spread = _location_and_spread(design, offset)
+            intercept_sd = _MEAN_SCALE * spread
+            effects = np.full(len(predictor.names), intercept_sd)
+        else:
+            centre = log_dispersion * (submodel == "dispersion") - np.mean(offset)
+            intercept_sd = _DISPERSION_INTERCEPT_SCALE
+            effects = np.full(len(predictor.names), _DISPERSION_SCALE)
+            if predictor.has_eta:
+                columns = np.column_stack(
+                    [columns, on_link_scale(design) - centring.shifts(predictor)[-1]]
+                )
+                effects[-1] = _ETA_SCALE
+            if design.family.support == REAL:
+                effects *= _crowding(columns)
+            effects[: predictor.matrix.shape[1]] *= _balance(predictor.matrix)
+        if predictor.names:
+            mean[predictor.index], wanted = _default(
+                columns, predictor, centre, intercept_sd, effects
+            )
+            sd[predictor.index] = np.maximum(sd[predictor.index], wanted)
+    priors = [given.get(k) or Prior("Normal", mu=mean[k], sigma=sd[k]) for k in range(len(sd))]
+    return JointPrior(centring, tuple(priors), sd)
+
+
+def _balance(matrix: Array) -> Array:
+    """Return how much less each two-valued term varies than if both values were equally common.
+
+    Scaled by its own spread, a rare category would get a prior that lets its φ vanish.
+    """
+    low, high = matrix.min(axis=0), matrix.max(axis=0)
+    indicator = (low < high) & ((matrix == low) | (matrix == high)).all(axis=0)
+    return np.divide(2 * matrix.std(axis=0), high - low, out=np.ones(len(low)), where=indicator)
+
+
+def _crowding(columns: Array) -> Array:
+    """Return how much less each term varies in its denser half than a normal one would.
+
+    Without a log link, a skewed series has its calm regime in a sliver of its range, where the
+    dispersion needs far steeper slopes.
+    """
+    halves = np.array_split(np.sort(columns, axis=0), 2)
+    denser = np.minimum(*(half.std(axis=0) for half in halves)) / math.sqrt(1 - 2 / math.pi)
+    ratio = np.divide(
+        columns.std(axis=0),
+        denser,
+        out=np.ones(len(denser)),
+        where=denser > 1e-9 * columns.std(axis=0),
+    )
+    return np.clip(ratio, 1, _MAX_CROWDING)
+
+
+def _location_and_spread(design: Design, offset: Array | float) -> tuple[float, float]:
+    """Return the centre and the standard deviation of g(y), less the offset."""
+    values = on_link_scale(design) - offset
+    centre, spread = float(values.mean()), float(values.std()) or 1.0
+    if design.family.support.lower == 0 and not design.family.support.open:
+        # Where zeros abound, the nudged g(y) is too high and too narrow.
+        overall = design.link.forward(design.family.exact_location(design.y, design.size).mean())
+        centre = float(overall - np.mean(offset)) if np.isfinite(overall) else centre
+        spread = spread if math.isfinite(design.link.power) else max(spread, 1.0)
+    return centre, spread
+
+
+def _default(
+    columns: Array, predictor: Predictor, centre: float, intercept_sd: float, effects: Array
+) -> tuple[Array, Array]:
+    """Return the means and standard deviations of a predictor's default priors."""
+    means, spreads = columns.mean(axis=0), columns.std(axis=0)
+    location = np.zeros(len(means))
+    if predictor.has_intercept:
+        location[0], slopes = centre, effects[1:] / np.where(spreads[1:] > 0, spreads[1:], 1.0)
+        # An intercept must also reach as far as the terms that could not be centred can move it.
+        return location, np.array([math.hypot(intercept_sd, *means[1:] * slopes), *slopes])
+    sizes, width = np.hypot(means, spreads), predictor.matrix.shape[1]
+    location[:width] = (
+        np.linalg.lstsq(columns[:, :width] / sizes[:width], np.ones(len(columns)))[0]
+        / sizes[:width]
+    )
+    if np.allclose(columns @ location, 1):  # as with a coefficient for every category
+        return centre * location, effects / sizes
+    return 0 * location, np.hypot(effects, centre) / sizes  # the terms must carry the level too

@@ -1,0 +1,66 @@
+"""The tables of a maximum-likelihood fit."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayes_dgtm.design.design import require_regimes
+from bayes_dgtm.inference.estimates import MaximumLikelihood
+from bayes_dgtm.utils.arguments import probability
+
+
+def ml_coefficients(fit: MaximumLikelihood, prob: float) -> pd.DataFrame:
+    """Return the estimates, with standard errors that take the delay and thresholds as known."""
+    covariance, flags = fit.uncertainty
+    estimate = np.where(flags == "not estimable", np.nan, fit.maximum.coefficients)
+    se = np.sqrt(np.diag(covariance))
+    margin = special.ndtri((1 + probability(prob, "prob")) / 2) * se
+    columns = {
+        "estimate": estimate,
+        "se": se,
+        "lower": estimate - margin,
+        "upper": estimate + margin,
+    }
+    return pd.DataFrame(columns | {"flag": flags}, fit.model.design.labels())
+
+
+def profile_table(fit: MaximumLikelihood) -> pd.DataFrame:
+    """Return the maximum at each candidate."""
+    splits, found = fit.model.design.splits, fit.maximum
+    kept = np.flatnonzero(~np.isnan(found.profile) & (splits.cuts > 0))
+    columns = {
+        "delay": splits.delay_of(found.splits[kept]),
+        "threshold": splits.thresholds(found.splits[kept])[np.arange(len(kept)), found.which[kept]],
+        "log_likelihood": found.profile[kept],
+        "exact": found.exact[kept],
+    }
+    if splits.cuts < 2:
+        return pd.DataFrame(columns)
+    columns["cut"] = np.array(fit.model.design.rule.labels)[found.which[kept]]
+    return (
+        pd.DataFrame(columns)
+        .iloc[np.lexsort((columns["threshold"], found.which[kept]))]
+        .reset_index(drop=True)
+    )
+
+
+def threshold_set(fit: MaximumLikelihood, prob: float) -> pd.DataFrame:
+    """Return the thresholds that a likelihood-ratio test does not reject."""
+    design, found = fit.model.design, fit.maximum
+    require_regimes(design)
+    inside = found.profile >= fit.log_likelihood + math.log(
+        1 - math.sqrt(probability(prob, "prob"))
+    )
+    splits, which = found.splits[inside], found.which[inside]
+    lower, upper = (ends[np.arange(len(which)), which] for ends in design.splits.gaps(splits))
+    gaps = pd.DataFrame(
+        {"cut": which, "delay": design.splits.delay_of(splits), "lower": lower, "upper": upper}
+    )
+    gaps = gaps.sort_values(["cut", "delay", "lower"])
+    apart = gaps["lower"] - gaps["upper"].shift() > 1e-10 * gaps["lower"].abs()
+    joined = gaps.groupby(["cut", "delay", apart.cumsum()]).agg({"lower": "min", "upper": "max"})
+    table = joined.droplevel(2).reset_index()
+    table["cut"] = np.array(design.rule.labels)[table["cut"]]
+    return table.drop(columns="cut") if design.splits.cuts == 1 else table
