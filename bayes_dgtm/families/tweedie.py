@@ -158,7 +158,7 @@ class Tweedie(Family):
         return mu, phi * mu**self.power
 
     def quadrature(self, mu: Array, phi: Array, *_: Array) -> tuple[Array, Array]:
-        _, shape, scale = self._summands(mu, phi)
+        shape, scale = self._summands(mu, phi)[1:]
         sd = np.sqrt(phi * mu**self.power)
         first = np.maximum(mu - 8 * sd, scale * np.exp(-min(15 / shape + 1, 200)))
         points, step = np.linspace(
