@@ -216,16 +216,18 @@ class _Series:
     """A summed-out variable of a model, with the posterior draws of what it depends on."""
 
     def __init__(self, rv: Any, model: pm.Model, posterior: Any) -> None:
-        source, self.y = rv.owner.op.rules.log_density, rv.owner.op.rules.start
+        source, self.y = rv.owner.op.rules.log_density, model.rvs_to_values[rv].eval()
         self.name, self.likelihood = rv.name, source.likelihood
         predictors = source.predictors(pt.stack, *rv.owner.inputs[1:])
-        needed = set(ancestors([predictors], blockers=model.free_RVs))
+        needed = set(ancestors([predictors], blockers=model.basic_RVs))
+        given = {seen: model.rvs_to_values[seen] for seen in model.observed_RVs if seen in needed}
         inputs = [free for free in model.free_RVs if free in needed]
         if absent := [free.name for free in inputs if free.name not in posterior]:
             raise ModelError(
                 f"The posterior lacks {', '.join(absent)}, which {rv.name} depends on."
             )
-        self.function = pm.pytensorf.compile(inputs, predictors, mode="FAST_COMPILE")
+        self.function = pm.pytensorf.compile([*inputs, *given], predictors, mode="FAST_COMPILE")
+        self.given = [value.eval() for value in given.values()]
         self.values = [
             posterior[free.name].transpose("chain", "draw", ...).to_numpy() for free in inputs
         ]
@@ -236,7 +238,8 @@ class _Series:
     def each_draw(self, use: Callable[..., Array]) -> Array:
         """Apply a function of the likelihood, y and the predictors to each draw."""
         draws = (
-            self.function(*(value[i] for value in self.values)) for i in np.ndindex(self.shape)
+            self.function(*(value[i] for value in self.values), *self.given)
+            for i in np.ndindex(self.shape)
         )
         return np.reshape([use(self.likelihood, self.y, draw) for draw in draws], (*self.shape, -1))
 

@@ -1,0 +1,46 @@
+"""Our models and fits under PyMC's and ArviZ's own functions and settings."""
+
+import numpy as np
+import pymc as pm
+import pytest
+
+import bayes_dgtm as dg
+
+TAU, NOISE = np.random.default_rng(0).normal(size=(2, 60))
+PRIORS = dict.fromkeys(("mean", "dispersion"), dg.Prior("Normal", mu=0, sigma=3))
+
+
+def switching(delay):
+    y = NOISE + 6 * (np.roll(TAU, delay) > 0)
+    return dg.DGTM("y ~ 1", {"y": y, "tau": TAU}, threshold="tau", delay=[1, 2], priors=PRIORS)
+
+
+def fit(model):
+    return model.fit(300, random_seed=1, progressbar=False)
+
+
+@pytest.fixture(scope="module")
+def found():
+    return fit(switching(1))
+
+
+@pytest.fixture
+def few(found):
+    return found.idata.isel(draw=slice(5))
+
+
+def test_draws_by_row_use_what_the_model_observes(found, few):
+    other = switching(2)
+    edited = pm.observe(found.model.to_pymc(), {"y": other.design.y})
+    assert (dg.recover_thresholds(few, edited)["y_delay"] == 2).all()
+    assert dg.pointwise_log_likelihood(few, edited).equals(
+        dg.pointwise_log_likelihood(few, other.to_pymc())
+    )
+    assert dg.posterior_predictive(few, edited, 1).equals(
+        dg.posterior_predictive(few, other.to_pymc(), 1)
+    )
+    observed, fixed = (
+        dg.pointwise_log_likelihood(few, edit(other.to_pymc(), {"gamma": np.ones(2)}))
+        for edit in (pm.observe, pm.do)
+    )
+    assert observed.equals(fixed)
