@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.logprob.abstract import _logprob
 from pytensor import shared
+from pytensor.compile import SharedVariable
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.graph.traversal import explicit_graph_inputs
@@ -70,6 +71,11 @@ class Rules:
     #: Why a draw from given, and not random, parameters would be wrong.
     prior_only: str = ""
 
+    def check(self, node: Apply) -> None:
+        """Refuse such a draw: its parameters are inputs of the function being compiled."""
+        if self.prior_only and list(explicit_graph_inputs(node.inputs[1:])):
+            raise ValueError(self.prior_only)
+
 
 class _Draw(RNGConsumerOp):
     __props__ = ("rules",)
@@ -84,6 +90,10 @@ class _Draw(RNGConsumerOp):
 
     def update(self, node: Apply) -> dict:
         return {node.inputs[0]: node.outputs[0]}
+
+    def prepare_node(self, node: Apply, *_: Any, **__: Any) -> None:
+        if isinstance(node.inputs[0], SharedVariable):  # not while still inside a `Variable`
+            self.rules.check(node)
 
     def perform(self, node: Apply, inputs: Sequence, outputs: list) -> None:
         rng = outputs[0][0] = deepcopy(inputs[0])
@@ -101,6 +111,11 @@ class Variable(SymbolicRandomVariable):
     rules: Rules
     #: Marks the variables of one DGTM, and stays with them in copies of their model.
     origin: object = None
+
+    def make_thunk(self, node: Apply, *arguments: Any, **options: Any) -> Any:
+        """Prepare to draw, in a mode that does not inline the variable."""
+        self.rules.check(node)
+        return super().make_thunk(node, *arguments, **options)
 
 
 def variable(name: str, rules: Rules, *parameters: Any) -> Any:
@@ -136,13 +151,7 @@ def _start(op: Variable, *_: Any) -> Any:
 @register_funcify_and_cache_key(Density)
 @register_funcify_and_cache_key(_Draw)
 def _call_python(op: Op, node: Apply, **options: Any) -> tuple[Any, None]:
-    # In posterior prediction the parameters are inputs of the compiled function, not draws.
-    if (
-        isinstance(op, _Draw)
-        and op.rules.prior_only
-        and list(explicit_graph_inputs(node.inputs[1:]))
-    ):
-        raise ValueError(op.rules.prior_only)
+    op.prepare_node(node, None, None, "py")  # as the other backends do
     # The work is in compiled kernels already, so PyTensor's warning about object mode is moot.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Numba will use object mode")

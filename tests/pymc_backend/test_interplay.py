@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 
 import bayes_dgtm as dg
@@ -44,3 +45,17 @@ def test_draws_by_row_use_what_the_model_observes(found, few):
         for edit in (pm.observe, pm.do)
     )
     assert observed.equals(fixed)
+
+
+@pytest.mark.parametrize(
+    "mode", ["NUMBA", "FAST_COMPILE", "CVM", pytensor.compile.Mode("py", None)]
+)
+def test_no_mode_predicts_from_the_priors_split(found, few, mode):
+    summed, options = found.model.to_pymc(), {"compile_kwargs": {"mode": mode}}
+    with pytest.raises(ValueError, match="marginalize=False"):
+        pm.sample_posterior_predictive(few, summed, progressbar=False, **options)
+    assert pm.sample_prior_predictive(3, summed, **options).prior_predictive["y"].shape == (
+        1,
+        3,
+        58,
+    )
