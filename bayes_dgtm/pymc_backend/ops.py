@@ -27,7 +27,7 @@ class Density(Op):
     """A log density that Python computes together with its derivatives.
 
     ``function(value, *parameters)`` returns the density and then its derivative by each parameter
-    that has one. The density is a scalar, or, if ``elementwise``, has the parameters' shape.
+    that has one. The density is a scalar, or, if ``elementwise``, has a value for each row.
     """
 
     __props__ = ("function", "derivatives", "elementwise")
@@ -43,7 +43,7 @@ class Density(Op):
     def make_node(self, *inputs: Any) -> Apply:
         """Declare the outputs."""
         tensors = [pt.as_tensor(x).astype("float64") for x in inputs]
-        density = tensors[1].type() if self.elementwise else pt.dscalar()
+        density = pt.dvector() if self.elementwise else pt.dscalar()
         return Apply(
             self, tensors, [density, *(x.type() for x in tensors[1 : 1 + self.derivatives])]
         )

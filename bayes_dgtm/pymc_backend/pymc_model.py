@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,15 @@ class FromPredictors:
 
     def __call__(self, y: Any, parameter: Any) -> Any:
         """Return the log density as a graph."""
-        return Density(self.likelihood.with_gradient, 1)(y, self.predictors(pt.stack, parameter))[0]
+        inputs = y, self.predictors(pt.stack, parameter)
+        # PyMC has no hook for this. That function wants each row's density given the others, and
+        # those do not sum to the joint density that everything else needs.
+        if any(f.f_code is pm.compute_log_likelihood.__code__ for f, _ in walk_stack(None)):
+            return Density(self._pointwise, 0, elementwise=True)(*inputs)
+        return Density(self.likelihood.with_gradient, 1)(*inputs)[0]
+
+    def _pointwise(self, y: Array, predictors: Array) -> list[Array]:
+        return [self.likelihood.pointwise(y, predictors)]
 
 
 class _FromCoefficients(FromPredictors):

@@ -4,6 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
+from numpy.testing import assert_allclose
 
 import bayes_dgtm as dg
 
@@ -59,3 +60,12 @@ def test_no_mode_predicts_from_the_priors_split(found, few, mode):
         3,
         58,
     )
+
+
+def test_pymcs_log_likelihood_is_by_row(found, few):
+    summed = found.model.to_pymc()
+    options = {"extend_inferencedata": False, "progressbar": False}
+    by_row = pm.compute_log_likelihood(few, model=summed, **options)["y"]
+    assert by_row.dims == ("chain", "draw", "time")
+    assert_allclose(by_row, found.to_arviz("log_likelihood").log_likelihood["y"][:, :5])
+    assert summed.logp([summed["y"]], sum=False)[0].ndim == 0
