@@ -67,7 +67,7 @@ class ChainPool:
         except Exception as error:  # raised again in the thread that takes the draws
             queue.put(error)
 
-    def next_chain(self, *_: object) -> Iterator[Block]:
+    def next_chain(self) -> Iterator[Block]:
         """Yield the blocks of the next chain as they arrive."""
         chain, queue = self._chains[len(self.taken)], self._queues[len(self.taken)]
         self.taken.append([])

@@ -1,5 +1,7 @@
 """Run `pymc.sample` with our step, and label what comes back."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -11,6 +13,7 @@ from bayes_dgtm.inference.estimates import Sampling
 from bayes_dgtm.inference.model import Model
 from bayes_dgtm.inference.pool import ChainPool
 from bayes_dgtm.inference.posterior import kept_draws
+from bayes_dgtm.kernels.moves import Block
 from bayes_dgtm.pymc_backend.pymc_model import build_model
 from bayes_dgtm.pymc_backend.step import ThresholdStep
 
@@ -21,7 +24,13 @@ def sample(
     """Return the draws of the pool's chains, with the delay and thresholds among them."""
     design, prior, (draws, chains, tune) = source.design, source.prior, sampling
     model = build_model(source)
-    step = ThresholdStep(runner=pool.next_chain, prior=prior, model=model)
+
+    def next_chain(*_: object) -> Iterator[Block]:
+        if step.owed:  # after Ctrl-C, PyMC would go on to the next chain
+            raise KeyboardInterrupt
+        return pool.next_chain()
+
+    step = ThresholdStep(runner=next_chain, prior=prior, model=model)
     try:
         idata = pm.sample(
             draws, tune=tune, chains=chains, cores=1, step=step, model=model, random_seed=0,

@@ -158,11 +158,12 @@ class ThresholdStep(BlockedStep):
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         """Begin a chain."""
-        if self.owed:  # PyMC would go on to the next chain
-            raise KeyboardInterrupt
         super().setup_chain(rng, tune, draws)
-        self.owed = tune + draws
         self.pending = self._points(self.runner(self.rng, tune, draws))
+        self.owed = tune + draws
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"pending": iter(())}  # a running chain cannot be pickled
 
     def step(self, point: Any) -> Any:
         """Return the next draw and its statistics."""

@@ -187,3 +187,19 @@ def test_the_moves_alone_keep_a_density_that_the_mixture_fits_badly():
         return 0.3 * stats.norm.cdf(x, -9, 0.3) + 0.7 * stats.logistic.cdf(x, 5, 0.5)
 
     assert stats.kstest(np.ravel(draws[::3]), cdf).pvalue > 0.001
+
+
+def test_a_step_serves_again_after_an_interrupt_and_in_new_processes():
+    model = two_modes()
+    summed = model.to_pymc()
+    step = model.step(summed)
+
+    def interrupt(trace, draw):
+        if draw.draw_idx == 220:
+            raise KeyboardInterrupt
+
+    sample(model, summed, 50, step=step, callback=interrupt)
+    fresh = sample(model, summed, 50)
+    for cores in (1, 2):
+        again = sample(model, summed, 50, step=step, cores=cores, mp_ctx="spawn")
+        assert_array_equal(again.posterior["beta"], fresh.posterior["beta"])
