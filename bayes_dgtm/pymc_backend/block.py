@@ -15,7 +15,7 @@ from bayes_dgtm.design.splits import find_splits, min_rows
 from bayes_dgtm.design.summed import SummedLikelihood
 from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.families import COUNTS, Family, as_family
-from bayes_dgtm.pymc_backend.ops import Variable, variable
+from bayes_dgtm.pymc_backend.ops import Variable, observe, variable
 from bayes_dgtm.pymc_backend.pymc_model import FromPredictors, summed_rules
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import Seed, choice, generator, listed, number, whole
@@ -116,7 +116,7 @@ def threshold_likelihood(
     dim = model.name_for(f"{name}_time")
     model.add_coord(dim, rows)
     observed = variable("SummedThreshold", summed_rules(source, y[rows]), parameters)
-    return model.register_rv(observed, name, observed=y[rows], dims=(dim,))
+    return observe(model, observed, name, y[rows], dim)
 
 
 def _by_regime(predictors: Any, name: str, rows: int) -> list:

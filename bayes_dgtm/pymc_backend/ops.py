@@ -85,7 +85,9 @@ class _Draw(RNGConsumerOp):
 
     def make_node(self, rng: Any, *parameters: Any) -> Apply:
         return Apply(
-            self, [rng, *parameters], [rng.type(), pt.tensor(shape=self.rules.start.shape)]
+            self,
+            [rng, *parameters],
+            [rng.type(), pt.tensor(dtype="float64", shape=self.rules.start.shape)],
         )
 
     def update(self, node: Apply) -> dict:
@@ -130,6 +132,15 @@ def variable(name: str, rules: Rules, *parameters: Any) -> Any:
     op = _named(name)(inner, _Draw(rules)(*inner), extended_signature=signature, inline=True)
     op.rules = rules
     return op(*inputs)
+
+
+def observe(model: Any, rv: Any, name: str, y: np.ndarray, dim: str) -> Any:
+    """Register an observed variable, without PyMC's rounding of the data to ``floatX``."""
+    rv = model.register_rv(rv, name, observed=y, dims=(dim,))
+    del model.values_to_rvs[model.rvs_to_values[rv]]
+    rv.tag.observations = data = pt.constant(y, name, dtype="float64")
+    model.create_value_var(rv, transform=None, default_transform=None, value_var=data)
+    return rv
 
 
 @cache

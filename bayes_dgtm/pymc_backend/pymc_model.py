@@ -18,7 +18,7 @@ from bayes_dgtm.design.summed import SummedLikelihood, draw_splits
 from bayes_dgtm.inference.model import Model
 from bayes_dgtm.kernels.rows import GRADIENT
 from bayes_dgtm.priors.joint import JointPrior
-from bayes_dgtm.pymc_backend.ops import Density, Rules, Variable, variable
+from bayes_dgtm.pymc_backend.ops import Density, Rules, Variable, observe, variable
 from bayes_dgtm.utils import Array
 
 _WRONG_ROUTE = (
@@ -52,7 +52,7 @@ def build_model(source: Model, marginalize: bool = True) -> pm.Model:
         )
         predictors = _chosen_predictors(model, design, coefficients)
         observed = variable(type(design.family).__name__, rules, *predictors)
-    model.register_rv(observed, RESPONSE, observed=design.y, dims=("time",))
+    observe(model, observed, RESPONSE, design.y, "time")
     for rv in model.basic_RVs:
         if isinstance(rv.owner.op, Variable):
             rv.owner.op.origin = prior

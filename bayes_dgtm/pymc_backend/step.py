@@ -106,7 +106,9 @@ class JumpingNUTS(pm.NUTS):
         self, vars: Any = None, *, prior: JointPrior, baseline: Baseline, model: pm.Model, **_: Any
     ) -> None:
         point = model.initial_point(0)
-        self.density = model.logp_dlogp_function(initial_point=point, ravel_inputs=True)
+        self.density = model.logp_dlogp_function(
+            initial_point=point, ravel_inputs=True, dtype="float64", casting="safe"
+        )
         point = {v.name: point[v.name] for v in model.continuous_value_vars}
         proposal, starts = Sampler.build(prior.centring.design, prior, baseline).proposal, []
         for box in distinct_boxes(proposal):
@@ -126,7 +128,9 @@ class JumpingNUTS(pm.NUTS):
         if len(mode) <= _MAX_DENSE:  # uncentred terms make the coefficients strongly correlated
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "QuadPotentialFullAdapt is an experimental")
-                potential = QuadPotentialFullAdapt(len(mode), mode, root @ root.T, 10)
+                potential = QuadPotentialFullAdapt(
+                    len(mode), mode, root @ root.T, 10, dtype="float64"
+                )
         super().__init__(model=model, potential=potential, logp_dlogp_func=self.density)
 
     def astep(self, q0: RaveledVars) -> Any:

@@ -69,3 +69,19 @@ def test_pymcs_log_likelihood_is_by_row(found, few):
     assert by_row.dims == ("chain", "draw", "time")
     assert_allclose(by_row, found.to_arviz("log_likelihood").log_likelihood["y"][:, :5])
     assert summed.logp([summed["y"]], sum=False)[0].ndim == 0
+
+
+def test_single_precision_changes_nothing():
+    model = dg.DGTM("y ~ 1", {"y": 1e6 + 0.05 * NOISE, "tau": TAU}, threshold="tau")
+    expected = fit(model).idata
+    with pytensor.config.change_flags(floatX="float32"):
+        idata, edited = fit(model).idata, model.to_pymc()
+        with edited:
+            pm.Normal("apart")
+        step = model.step(edited)
+        again = pm.sample(
+            200, tune=100, chains=1, model=edited, step=step, random_seed=1, quiet=True
+        )
+    for group in ("posterior", "observed_data"):
+        assert idata[group].to_dataset().equals(expected[group].to_dataset())
+    assert_allclose(again.posterior["beta"].std(), expected.posterior["beta"].std(), rtol=0.3)
