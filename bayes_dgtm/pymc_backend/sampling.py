@@ -44,6 +44,10 @@ def sample(
     if step.owed:
         raise KeyboardInterrupt
 
+    for group in ("posterior", "sample_stats"):  # as in our other groups, whatever ArviZ's origin
+        idata[group] = (
+            idata[group].to_dataset().assign_coords(chain=range(chains), draw=range(draws))
+        )
     posterior = idata["posterior"].to_dataset()
     parameters = kept_draws(prior, pool, sampling, rng)
     added = {

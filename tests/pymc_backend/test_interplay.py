@@ -1,10 +1,11 @@
 """Our models and fits under PyMC's and ArviZ's own functions and settings."""
 
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytensor
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import bayes_dgtm as dg
 
@@ -85,3 +86,12 @@ def test_single_precision_changes_nothing():
     for group in ("posterior", "observed_data"):
         assert idata[group].to_dataset().equals(expected[group].to_dataset())
     assert_allclose(again.posterior["beta"].std(), expected.posterior["beta"].std(), rtol=0.3)
+
+
+def test_arvizs_index_origin_changes_nothing(found):
+    expected = az.psense_summary(found.to_arviz(marginalize=False))
+    with az.rc_context({"data.index_origin": 1}):
+        tree = fit(found.model).to_arviz(marginalize=False)
+        assert_array_equal(az.psense_summary(tree), expected)
+    for group in ("posterior", "sample_stats", "log_likelihood", "log_prior"):
+        assert tree[group]["chain"].to_numpy().tolist() == [0, 1, 2, 3]
