@@ -27,7 +27,8 @@ from bayes_dgtm.utils import Array
 #: Runs a chain, given its generator and its numbers of tuning and of kept draws.
 type ChainRunner = Callable[[np.random.Generator, int, int], Iterator[Block]]
 
-STATS = ("lp", "acceptance_rate", "jump_acceptance_rate")
+# PyMC's `lp` would be the density with the split summed out, which the chain never computes.
+STATS = ("joint_lp", "acceptance_rate", "jump_acceptance_rate")
 _MAX_DENSE = 50  # coordinates; with more, tuning has too few draws for a dense mass matrix
 
 

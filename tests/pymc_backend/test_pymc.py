@@ -102,6 +102,7 @@ def test_the_step_uses_the_models_density(priors):
     model = gamma_model(priors=priors)
     fit, summed = model.fit(random_seed=1, progressbar=False), model.to_pymc()
     log_density = summed.compile_logp(**QUICK)
+    assert "lp" not in fit.idata.sample_stats
     splits = list(oracle.enumerate_splits([DATA["tau"][1:-1], DATA["tau"][:-2]], [5, 5]))
     for draw in range(0, 4000, 800):
         drawn = fit.parameters[draw]
@@ -121,7 +122,7 @@ def test_the_step_uses_the_models_density(priors):
             variable.name: value for variable, value in zip(summed.value_vars, values, strict=True)
         }
         joint = log_density(point) + terms[own] - logsumexp(terms)
-        assert fit.idata.sample_stats["lp"].to_numpy().ravel()[draw] == pytest.approx(
+        assert fit.idata.sample_stats["joint_lp"].to_numpy().ravel()[draw] == pytest.approx(
             joint, abs=1e-8
         )
 
