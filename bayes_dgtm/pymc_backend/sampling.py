@@ -55,7 +55,10 @@ def sample(
         for name, value in to_variables(design, parameters, chains).items()
         if name not in posterior
     }
-    idata["posterior"] = posterior.assign(added).assign_coords(
+    posterior = posterior.assign(added)
+    if "delay" in posterior and np.ptp(posterior["delay"].to_numpy()) == 0:
+        posterior["delay"] = posterior["delay"].astype(float)  # ArviZ cannot plot one integer
+    idata["posterior"] = posterior.assign_coords(
         {"cut": list(model.coords["cut"])} if "cut" in model.coords else {}
     )
     if design.family.support.discrete:

@@ -5,6 +5,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
+from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayes_dgtm as dg
@@ -95,3 +96,17 @@ def test_arvizs_index_origin_changes_nothing(found):
         assert_array_equal(az.psense_summary(tree), expected)
     for group in ("posterior", "sample_stats", "log_likelihood", "log_prior"):
         assert tree[group]["chain"].to_numpy().tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_certain_delay_serves_arviz_pymc_and_storage(found, few, tmp_path):
+    assert (found.idata.posterior["delay"] == 1).all()
+    for plot in (az.plot_rank, az.plot_dist):
+        plt.close(plot(found.idata, backend="matplotlib").viz["figure"].item())
+    explicit = found.model.to_pymc(marginalize=False)
+    y = pm.sample_posterior_predictive(few, explicit, random_seed=1, progressbar=False)
+    assert_allclose(
+        y.posterior_predictive["y"].mean(("chain", "draw")), 6 * (TAU[1:-1] > 0), atol=1.5
+    )
+    found.save(tmp_path / "fit.nc")
+    assert dg.load(tmp_path / "fit.nc").parameters.delay.dtype == int
