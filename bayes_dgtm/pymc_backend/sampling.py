@@ -1,6 +1,8 @@
 """Run `pymc.sample` with our step, and label what comes back."""
 
+import logging
 from collections.abc import Iterator
+from contextvars import ContextVar
 
 import numpy as np
 import pymc as pm
@@ -17,6 +19,13 @@ from bayes_dgtm.kernels.moves import Block
 from bayes_dgtm.pymc_backend.pymc_model import build_model
 from bayes_dgtm.pymc_backend.step import ThresholdStep
 
+_IN_A_FIT = ContextVar("in_a_fit", default=False)
+
+
+def _outside_a_fit(_: logging.LogRecord) -> bool:
+    # PyMC's `quiet` saves and restores its loggers' levels, which goes wrong between threads.
+    return not _IN_A_FIT.get()
+
 
 def sample(
     source: Model, pool: ChainPool, sampling: Sampling, rng: np.random.Generator
@@ -31,15 +40,19 @@ def sample(
         return pool.next_chain()
 
     step = ThresholdStep(runner=next_chain, prior=prior, model=model)
+    logging.getLogger("pymc.sampling.mcmc").addFilter(_outside_a_fit)
+    token = _IN_A_FIT.set(True)
     try:
         idata = pm.sample(
             draws, tune=tune, chains=chains, cores=1, step=step, model=model, random_seed=0,
-            trace=None if any(model.rvs_to_transforms.values()) else _plain_trace(model), quiet=True,
+            trace=None if any(model.rvs_to_transforms.values()) else _plain_trace(model), progressbar=False,
             compute_convergence_checks=False, blas_cores=None,
         )  # fmt: skip
     except ValueError as error:
         if not step.owed or isinstance(error, DGTMError):
             raise
+    finally:
+        _IN_A_FIT.reset(token)
     # PyMC swallows Ctrl-C, and returns what it has or finds too little. Neither is a fit.
     if step.owed:
         raise KeyboardInterrupt

@@ -1,5 +1,8 @@
 """Our models and fits under PyMC's and ArviZ's own functions and settings."""
 
+import logging
+from concurrent.futures import ThreadPoolExecutor
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -110,3 +113,12 @@ def test_a_certain_delay_serves_arviz_pymc_and_storage(found, few, tmp_path):
     )
     found.save(tmp_path / "fit.nc")
     assert dg.load(tmp_path / "fit.nc").parameters.delay.dtype == int
+
+
+def test_fits_in_threads_are_quiet_and_leave_pymcs_logger_alone(found, caplog):
+    caplog.set_level(logging.INFO, "pymc")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fit, [found.model] * 12))
+    assert not caplog.records
+    logging.getLogger("pymc.sampling.mcmc").info("heard")
+    assert caplog.messages == ["heard"]
