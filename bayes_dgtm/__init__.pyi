@@ -16,8 +16,9 @@ from .files import read_model as read_model
 from .fit import BayesFit as BayesFit
 from .fit import MLFit as MLFit
 from .forecasting.synthetic import simulate as simulate
-from .io.csv_input import read_csv as read_csv
 from .io.datasets import load_data as load_data
+from .io.readers import read_csv as read_csv
+from .io.readers import read_table as read_table
 from .model import DGTM as DGTM
 from .paper import paper_design as paper_design
 from .priors import Prior as Prior

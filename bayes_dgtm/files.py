@@ -15,6 +15,7 @@ from bayes_dgtm.errors import DataError, DGTMError, ModelError
 from bayes_dgtm.families import Family
 from bayes_dgtm.fit import BayesFit, MLFit
 from bayes_dgtm.inference.ml import Maximum
+from bayes_dgtm.io import readers
 from bayes_dgtm.io.datasets import NAMES, load_data
 from bayes_dgtm.io.storage.models import rebuild_model
 from bayes_dgtm.model import DGTM
@@ -22,7 +23,8 @@ from bayes_dgtm.utils.arguments import choice
 
 METHODS: dict[str, Callable] = {"bayes": DGTM.fit, "ml": DGTM.fit_ml}
 MODEL_KEYS = tuple(inspect.signature(DGTM).parameters)
-CSV_KEYS = ("separator", "decimal", "date_format", "header_line", "encoding")
+CSV_KEYS = tuple(key for key in readers.OPTIONS if key not in MODEL_KEYS)
+_MAX_DEPTH = 10
 
 
 def fit_defaults(method: str) -> dict[str, Any]:
@@ -38,7 +40,7 @@ class ModelFile:
     Attributes
     ----------
     arguments : dict
-        For `DGTM`, with ``data`` as the name of a bundled series or the path of a CSV file.
+        For `DGTM`, with ``data`` as the name of a bundled series or the path of a data file.
     csv, fit : dict
         The file's tables of these names.
     """
@@ -51,11 +53,13 @@ class ModelFile:
     def read(cls, path: str | os.PathLike) -> "ModelFile":
         """Read a file and check its keys; `DGTM` checks their values."""
         try:
-            content = tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
+            content = tomllib.loads(Path(os.path.expanduser(path)).read_text("utf-8-sig"))
         except OSError as error:
             raise DataError(f"Cannot read {path}. {error.strerror}.") from None
-        except ValueError as error:
-            raise ModelError(f"{path} is not a TOML model file: {error}.") from None
+        except (ValueError, RecursionError) as error:
+            reason = "its brackets nest too deeply" if isinstance(error, RecursionError) else error
+            raise ModelError(f"{path} is not a TOML model file: {reason}.") from None
+        _check_values(content, f"A value in {path}")
         _check_keys(content, f"A key of {path}", [*MODEL_KEYS, "csv", "fit"])
         for key in ("formula", "data"):
             if key not in content:
@@ -65,12 +69,12 @@ class ModelFile:
         _check_keys(csv, f"A key of [csv] in {path}", CSV_KEYS)
         _check_keys(fit, f"A key of [fit] in {path}", fit_keys)
         choice(fit.get("method", "bayes"), f"`method` in {path}", METHODS)
-        if not all(isinstance(value, str) for key, value in csv.items() if key != "header_line"):
-            raise ModelError(f"In [csv] of {path}, all values but header_line must be in quotes.")
         if not isinstance(content["data"], str):
-            raise ModelError(f"`data` in {path} must name a CSV file or one of {', '.join(NAMES)}.")
-        if content["data"] not in NAMES:
-            content["data"] = Path(path).parent / Path(content["data"]).expanduser()
+            raise ModelError(
+                f"`data` in {path} must name a data file or one of {', '.join(NAMES)}."
+            )
+        if content["data"] not in (*NAMES, "-"):
+            content["data"] = Path(path).parent / os.path.expanduser(content["data"])
         return cls(content, csv, fit)
 
     def overridden(self, given: Mapping[str, Any]) -> "ModelFile":
@@ -83,19 +87,24 @@ class ModelFile:
 
     def data(self) -> pd.DataFrame:
         """Read the data."""
-        from bayes_dgtm.io.csv_input import read_csv
-
         source = self.arguments["data"]
         if source in NAMES:
             return load_data(source)
-        timing = {
-            key: self.arguments[key] for key in ("time", "row_order") if key in self.arguments
-        }
-        return read_csv(source, **timing, **self.csv)
+        shared = {key: self.arguments[key] for key in readers.OPTIONS if key in self.arguments}
+        return readers.read_table(source, **shared, **self.csv)
+
+    def arguments_with_data(self) -> dict[str, Any]:
+        """Read the data, and return the arguments of `DGTM`."""
+        data = self.data()
+        if self.arguments["data"] in NAMES or not self.arguments.get("time"):
+            return self.arguments | {"data": data}
+        # The reader has made one index of the columns that `time` names.
+        time = data.index.name if data.index.dtype.kind in "if" else None
+        return self.arguments | {"data": data, "time": time}
 
     def model(self) -> DGTM:
         """Read the data and build the model."""
-        return DGTM(**self.arguments | {"data": self.data()})
+        return DGTM(**self.arguments_with_data())
 
 
 def read_model(path: str | os.PathLike) -> DGTM:
@@ -105,8 +114,8 @@ def read_model(path: str | os.PathLike) -> DGTM:
     ----------
     path : str or path
         The file's keys are the arguments of `DGTM`. ``data`` is the name of a bundled series, or
-        the path of a CSV file relative to this one. The table ``[csv]`` holds options of
-        `read_csv`, and ``[fit]`` options for the ``bayes-dgtm fit`` command.
+        the path of a data file relative to this one. The table ``[csv]`` holds options of
+        `read_table`, and ``[fit]`` options for the ``bayes-dgtm fit`` command.
 
     Returns
     -------
@@ -161,3 +170,16 @@ def load_fit(path: str | os.PathLike, model_of: Callable[..., DGTM]) -> BayesFit
 
     model, found = read_fit(path, model_of)
     return MLFit(model, found) if isinstance(found, Maximum) else BayesFit(model, found)
+
+
+def _check_values(value: Any, name: str, depth: int = 0) -> None:
+    """Refuse what Python's TOML reader allows and nothing after it can take."""
+    if depth > _MAX_DEPTH:
+        raise ModelError(f"{name} is nested more than {_MAX_DEPTH} deep.")
+    if isinstance(value, str) and "\0" in value:
+        raise ModelError(f"{name} holds a NUL character: {value[:60]!r}.")
+    if isinstance(value, int) and abs(value) >= 2**128:
+        raise ModelError(f"{name} is a whole number beyond the limit of 2**128.")
+    if isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_values(item, name, depth + 1)

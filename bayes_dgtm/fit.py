@@ -58,6 +58,7 @@ from bayes_dgtm.reporting.report import report
 from bayes_dgtm.reporting.residual_plots import plot_residuals
 from bayes_dgtm.reporting.series_plots import plot_fitted, plot_regimes
 from bayes_dgtm.reporting.summary import Summary
+from bayes_dgtm.reporting.wording import with_dates
 from bayes_dgtm.utils.arguments import Seed, choice, generator, probability, whole
 
 if TYPE_CHECKING:
@@ -635,7 +636,7 @@ class MLFit[M: Model](Fit[M], MaximumLikelihood):
             ``delay``, ``lower`` and ``upper`` of each interval, which includes its lower end;
             with several thresholds, also ``cut``.
         """
-        return threshold_set(self, prob)
+        return with_dates(self.model.design, threshold_set(self, prob))
 
     def summary(self, prob: float = 0.9) -> Summary:  # noqa: D102 (documented in Fit)
         return summarise_maximum(self, probability(prob, "prob"))
@@ -714,7 +715,7 @@ class BayesFit[M: Model](Fit[M], Posterior):
             A row for each mode and threshold: ``mode``, ``delay``, ``probability``,
             ``parameter``, ``median``, ``lower`` and ``upper``.
         """
-        return threshold_modes(self, prob)
+        return with_dates(self.model.design, threshold_modes(self, prob))
 
     def given(self, delay: int, random_seed: Seed = 0) -> "BayesFit[M]":
         """Return the fit restricted to one delay, on the same rows and with the same priors.

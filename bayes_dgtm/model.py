@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from bayes_dgtm.checks.dispersion import ScoreTest, dispersion_test
 from bayes_dgtm.checks.lag_order import LagSelection, select_lags
 from bayes_dgtm.checks.linearity import LinearityTest, linearity_test
-from bayes_dgtm.data.table import as_table
+from bayes_dgtm.data.table import OPTIONS, as_table
+from bayes_dgtm.data.timing import Time
+from bayes_dgtm.design.rows import without_dates
 from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.design.specification import KEYS, specify
 from bayes_dgtm.families import Family
@@ -44,7 +46,8 @@ class DGTM(Model):
     dispersion : str or list of str
         The terms of log φ, which may include ``eta``; or one formula for each regime.
     threshold : str, optional
-        The threshold variable τ, as a column or expression. By default, the response.
+        The threshold variable τ, as a column or expression. By default, the response. The name
+        of the time, such as ``"date"``, gives a break in time.
     delay : int or sequence of int, optional
         By default it runs to the longest lag: from 1 if τ involves the response, else from 0.
     regimes : int, optional
@@ -55,12 +58,18 @@ class DGTM(Model):
         Terms with one coefficient for all regimes, such as ``{"dispersion": ["Intercept"]}``.
     priors : dict, optional
         By submodel: a `Prior`, or a dict of them by term or regime, nested in either order.
-    time : str, optional
-        The column of times. By default, a date or period index or the only datetime column.
+    time : str, list of str or dict, optional
+        The column of times; or several, from coarse to fine, such as ``["year", "week"]``; or
+        columns by part, such as ``{"year": "yr", "mmwr_week": "wk"}``. By default it is found.
+    time_zone : str, optional
+        The zone of local times, such as ``"America/Chicago"``.
     row_order : bool
-        Take the rows as consecutive whatever their times, as for trading days.
+        Take the rows as consecutive whatever their times, so that lags pass over holidays.
+    missing : list or dict of lists, optional
+        Numbers and words that stand for a missing value, in all columns or by column. An empty
+        list says that values such as -999 are data.
     trials : str or int, optional
-        The binomial family's number of trials.
+        The binomial family's number of trials; by default 1.
     thresholds : float or sequence of float, optional
         Fixed thresholds.
     candidates : sequence of float, optional
@@ -109,8 +118,10 @@ class DGTM(Model):
         trim: float = 0.15,
         shared: Mapping[str, Sequence[str]] | None = None,
         priors: Mapping[str, Any] | None = None,
-        time: str | None = None,
+        time: Time = None,
+        time_zone: str | None = None,
         row_order: bool = False,
+        missing: Any = None,
         trials: str | int | None = None,
         thresholds: float | Sequence[float] | None = None,
         candidates: Sequence[float] | None = None,
@@ -120,7 +131,8 @@ class DGTM(Model):
         subset: Any = None,
     ) -> None:
         given = {key: value for key, value in locals().items() if key in KEYS}
-        super().__init__(specify(given), as_table(data, time, row_order), subset)
+        table = as_table(data, time, row_order, time_zone, missing)
+        super().__init__(specify(without_dates(given, table)), table, subset)
 
     def replace(self, **changes: Any) -> "DGTM":
         """Return a model with some arguments changed.
@@ -133,12 +145,12 @@ class DGTM(Model):
         Returns
         -------
         DGTM
-            On the same table, unless ``data`` is given; ``time`` and ``row_order`` carry over.
+            On the same table, unless ``data`` is given; the arguments for reading it carry over.
         """
         for key in changes:
-            choice(key, "An argument of a model", [*self._arguments, "data", "time", "row_order"])
+            choice(key, "An argument of a model", [*self._arguments, "data", *OPTIONS])
 
-        timing = {key: changes.pop(key) for key in ("time", "row_order") if key in changes}
+        timing = {key: changes.pop(key) for key in OPTIONS if key in changes}
         table = self.table.like(changes.pop("data", self.table), **timing)
         return rebuilt(self, table, **changes)
 

@@ -1,5 +1,6 @@
 """The subcommands. Each takes the flags that were given, by the names of their Python arguments."""
 
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,7 +10,7 @@ import pandas as pd
 
 import bayes_dgtm as dg
 from bayes_dgtm.cli.output import print_json, print_table, records
-from bayes_dgtm.data.table import as_table
+from bayes_dgtm.data.table import OPTIONS, as_table
 from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.files import METHODS, ModelFile, fit_defaults
 from bayes_dgtm.formulas import Expression
@@ -86,8 +87,9 @@ def spectrum(flags: Flags) -> None:
     """Print a spectral estimate of a column or an expression."""
     own = {name: options for name, (_, options) in _ESTIMATORS.items()}
     _refuse_others(flags, own, flags["estimator"], "--estimator {}")
-    data = ModelFile({}).overridden(flags).data()
-    table = as_table(data, **_pick(flags, ["time", "row_order"]))
+    arguments = ModelFile({}).overridden(flags).arguments_with_data()
+    table = as_table(arguments["data"], **_pick(arguments, OPTIONS))
+    table.require_order()
     if "column" not in flags and len(table.columns) != 1:
         raise DataError(f"Choose one of {', '.join(table.columns)} with --column.")
     chosen = Expression(flags.get("column") or table.columns[0], table)
@@ -110,8 +112,9 @@ def report(flags: Flags) -> None:
 def _future(flags: Flags) -> pd.DataFrame | None:
     if "future" not in flags:
         return None
+    source = flags["future"] if flags["future"] == "-" else Path(flags["future"])
     # A planned covariate may well fall in even steps.
-    return ModelFile({"data": Path(flags["future"]), "row_order": True}).overridden(flags).data()
+    return ModelFile({"data": source, "row_order": True}).overridden(flags).data()
 
 
 def _pick(flags: Flags, names: Iterable[str]) -> Flags:
@@ -130,10 +133,10 @@ def _refuse_others(flags: Flags, options: dict[str, Any], chosen: str, spelling:
 
 def _check_destination(path: str, inputs: list) -> None:
     """Fail before the work and not after it, and never write over what is being read."""
-    target = Path(path).expanduser().resolve()
+    target = Path(os.path.expanduser(path)).resolve()
     if target.is_dir() or not target.parent.is_dir():
         raise DataError(f"Cannot write {path}: name a file in a folder that exists.")
-    if target.exists() and target in [Path(name).expanduser().resolve() for name in inputs]:
+    if target.exists() and target in [Path(os.path.expanduser(name)).resolve() for name in inputs]:
         raise DataError(f"{path} is an input of this command. Write to another file.")
 
 

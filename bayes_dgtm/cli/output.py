@@ -39,10 +39,12 @@ def records(table: pd.DataFrame) -> list[dict]:
 
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:
-    if isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex):
-        dates = isinstance(table.index, pd.PeriodIndex) or table.index.is_normalized
-        table = table.set_axis(table.index.map(format_time if dates else str))
-    return table.reset_index(drop=table.index.names == [None], allow_duplicates=True)
+    table = table.reset_index(drop=table.index.names == [None], allow_duplicates=True)
+    for k, (_, column) in enumerate(table.items()):
+        if isinstance(times := pd.Index(column), pd.DatetimeIndex | pd.PeriodIndex):
+            dates = isinstance(times, pd.PeriodIndex) or times.is_normalized
+            table.isetitem(k, times.map(format_time if dates else str))
+    return table
 
 
 def _as_text(cell: Any) -> Any:

@@ -11,7 +11,7 @@ from bayes_dgtm import __version__
 
 PROGRAM = "bayes-dgtm"
 _FIT = "a file that `fit --save` wrote"
-_DATA = "a CSV file, or a bundled series: airquality, lynx, polio, river, sunspots"
+_DATA = "a data file, - for standard input, or a bundled series: airquality, lynx, polio, river, sunspots"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -146,7 +146,7 @@ def _report(parser: argparse.ArgumentParser) -> None:
 
 
 def _future(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--future", metavar="CSV", help="later values of the other columns")
+    parser.add_argument("--future", metavar="FILE", help="later values of the other columns")
     _csv(parser)
 
 
@@ -165,14 +165,50 @@ def _format(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=formats, default="table", help="table by default")
 
 
+class _Select(argparse.Action):
+    def __call__(self, parser: Any, given: Any, text: Any, option: str | None = None) -> None:
+        column, equals, value = text.partition("=")
+        if not equals:
+            parser.error(f"{option} takes COLUMN=VALUE, not {text!r}")
+        vars(given).setdefault(self.dest, {})[column] = value
+
+
 def _csv(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading CSV; each is detected unless given").add_argument
-    add("--time", metavar="COLUMN", help="the column of times")
+    group = parser.add_argument_group("reading the data; most are detected unless given")
+    add = group.add_argument
+    add(
+        "--time",
+        action="append",
+        metavar="COLUMN",
+        help="the column of times; repeat it for several, such as --time Jahr --time month=Monat",
+    )
+    add("--time-zone", metavar="ZONE", help="the zone of local times, such as America/Chicago")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    missing = group.add_mutually_exclusive_group().add_argument
+    missing(
+        "--missing",
+        action="append",
+        metavar="VALUE",
+        help="a number or word that stands for a missing value; may be repeated",
+    )
+    missing(
+        "--no-missing",
+        dest="missing",
+        action="store_const",
+        const=[],
+        help="values such as -999 are data",
+    )
+    add("--select", action=_Select, metavar="COLUMN=VALUE", help="keep the rows of one series")
+    add("--wide", action=argparse.BooleanOptionalAction, help="time runs across the columns")
+    add("--sheet", metavar="NAME", help="the sheet of a spreadsheet")
     add("--separator", metavar="CHARACTER", help="such as ';' or tab")
     add("--decimal", metavar="MARK", help="'.' or ','")
-    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add("--encoding", help="such as cp1252; needed unless the text is Unicode")
     add("--header-line", type=int, metavar="N", help="the line with the column names, from 1")
-    add("--encoding", help="such as cp1252")
+    add("--names", type=lambda text: text.split(","), metavar="A,B,...", help="name the columns")
+    add("--skip-rows", type=int, metavar="N", help="rows to pass over under the header")
+    add("--comment", metavar="TEXT", help="what comment lines start with")
+    add("--short-rows", action="store_true", help="rows may leave off their last cells")
 
 
 _COMMANDS: dict[str, tuple] = {

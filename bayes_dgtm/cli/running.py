@@ -1,5 +1,6 @@
 """Run a subcommand, and turn whatever stops it into one line and an exit status."""
 
+import io
 import os
 import sys
 import warnings
@@ -26,6 +27,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     int
         The exit status. ``--help`` and wrong usage raise `SystemExit` instead.
     """
+    # Where the output's encoding lacks a letter such as φ, escape it rather than lose the result.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     given = vars(build_parser().parse_args(arguments))
     try:
         from bayes_dgtm.cli import commands  # slow, so not before the arguments are known to parse

@@ -1,18 +1,14 @@
 """Rows that follow a table: their times, their place on its axis, and their columns."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.data.table_input import (
-    find_times,
-    has_name,
-    in_time_order,
-    is_untimed,
-    single_column,
-)
+from bayes_dgtm.data.table_input import column_or_level, has_name, single_column
 from bayes_dgtm.data.time_axis import Axis, check_length, format_time
+from bayes_dgtm.data.timing import Timing, check_distinct, in_time_order
 from bayes_dgtm.errors import DataError
 
 if TYPE_CHECKING:
@@ -23,31 +19,72 @@ _REPEATED = 0.9  # the share of rows that must agree; the latest values are ofte
 
 def read_later(table: "Table", frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Index | None]:
     """Read rows to append, and their times unless they are merely numbered from 0."""
-    name, numbered = table.time.name, table.time.dtype.kind == "i"
-    if numbered and name is None and frame.index.name is not None:
-        # The data had no times, so a column that a short file seemed to be ordered by is none.
+    timing = _own_timing(table, frame)
+    if timing is None and frame.index.name is not None:
         frame = frame.reset_index(drop=frame.index.name in frame.columns)
-    times, column = find_times(frame, name if has_name(frame, name) else None)
-    if numbered and name is None and column is not None:
-        times, column = find_times(frame[[]], None)
-    if times is None or is_untimed(times):
+    if timing is None or (
+        timing.times.name is None and timing.times.equals(pd.RangeIndex(len(frame)))
+    ):
         if _is_start_of(table, frame):
             raise DataError(
                 f"The new rows begin with the {len(table):,} rows of the data. Pass only those "
                 "that follow them."
             )
         return frame, None
-    if column is not None and column not in table.columns:
-        frame = frame.drop(columns=column)
-    frame, times = in_time_order(frame, _like_own_times(table, times))
-    if table.axis is None and numbered and name is None:
+    if timing.whole in frame.columns and timing.whole not in table.columns:
+        frame = frame.drop(columns=timing.whole)
+    timing = replace(timing, times=_like_own_times(table, timing.times))
+    check_distinct(frame, timing)
+    frame, times = in_time_order(frame, timing.times)
+    if table.row_order and _is_numbered(table):
         return frame, None
-    if _describe(table.time) == _describe(times) and times[0] <= table.time[-1]:
-        raise DataError(
-            f"New rows must come after {table.label(-1)}, where the data end, but they start "
-            f"at {format_time(times[0])}."
-        )
+    if _describe(table.time) == _describe(times):
+        if times[0] <= table.time[-1]:
+            raise DataError(
+                f"New rows must come after {table.label(-1)}, where the data end, but they start "
+                f"at {format_time(times[0])}."
+            )
+        if table.row_order:
+            _check_no_jump(table, times)
     return frame, times
+
+
+def _is_numbered(table: "Table") -> bool:
+    return table.time.dtype.kind == "i" and table.time.name is None
+
+
+def _own_timing(table: "Table", frame: pd.DataFrame) -> Timing | None:
+    """Find times of the data's kind. Any other counter among a few rows may be a covariate."""
+    rule, index, name = table.reading.rule(frame), frame.index, table.time.name
+    numeric = index.dtype.kind in "iuf"
+    rising = numeric and index.is_monotonic_increasing and index.is_unique
+    if _is_numbered(table):
+        # The data had no times, so a column that a short file seemed to be ordered by is none.
+        if index.name is not None:
+            return None
+        return rule.of_index(index, codes=False) if rising else rule.stated(frame[[]])
+    if table.time.dtype.kind in "if" and has_name(frame, name):
+        labels = pd.Index(column_or_level(frame, name))
+        return replace(rule.of_index(labels, codes=False), columns={"date": name})
+    if rule.time is None and has_name(frame, name):
+        rule = replace(rule, time=name)
+    timing = rule.stated(frame) or rule.written(frame)
+    if timing is None and (rising or (numeric and index.name is not None)):
+        return rule.of_index(index, codes=table.time.dtype.kind not in "if")
+    return timing
+
+
+def _check_no_jump(table: "Table", times: pd.Index) -> None:
+    """Refuse to let a lag pass over a break far longer than any that the data have."""
+    joined = table.time.append(times[:1])
+    steps = np.diff(joined.asi8 if hasattr(joined, "asi8") else joined.to_numpy())
+    if len(steps) > 1 and steps[-1] > 2 * steps[:-1].max():
+        raise DataError(
+            f"The data end at {table.label(-1)} and the new rows start at {format_time(times[0])}, "
+            "after a break more than twice as long as any in the data. With `row_order`, lags "
+            "would pass over it. Supply the rows in between, or drop the times of the new rows if "
+            "they do follow on."
+        )
 
 
 def _is_start_of(table: "Table", frame: pd.DataFrame) -> bool:
@@ -71,6 +108,8 @@ def _like_own_times(table: "Table", times: pd.Index) -> pd.Index:
             return times.tz_localize(None).to_period(own.freq)
         if times.dtype.kind == "i" and own.freqstr.startswith("Y"):
             return pd.PeriodIndex(times.astype(str), freq=own.freq)
+    elif isinstance(own, pd.DatetimeIndex) and isinstance(times, pd.PeriodIndex) and own.tz is None:
+        return times.to_timestamp()
     elif getattr(own, "tz", None) and getattr(times, "tz", None):
         return times.tz_convert(own.tz)
     if _describe(own) != _describe(times) and own.dtype != object:

@@ -8,6 +8,13 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from bayes_dgtm.data.calendars import (
+    Weekly,
+    from_wall_clock,
+    recent_hours,
+    wall_clock,
+    weekday_axis,
+)
 from bayes_dgtm.errors import DataError
 
 MAX_ROWS = 5_000_000
@@ -32,19 +39,8 @@ def _whole_steps(distances: np.ndarray, step: Any) -> np.ndarray:
     return np.where(distances % step == 0 * step, distances // step, np.nan)
 
 
-def _wall_clock(times: pd.Index) -> pd.DatetimeIndex:
-    return times if times.tz is None else times.tz_localize(None)
-
-
-def _in_zone(wall_clock: np.ndarray | pd.Index, zone: tzinfo | None) -> pd.DatetimeIndex:
-    times = pd.DatetimeIndex(wall_clock)
-    if zone is None:
-        return times
-    return times.tz_localize(zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
-
-
 def _month_numbers(times: pd.Index) -> np.ndarray:
-    return _wall_clock(times).to_numpy().astype("M8[M]").astype(np.int64)
+    return wall_clock(times).to_numpy().astype("M8[M]").astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -91,11 +87,11 @@ class _Durations:
     def times(self, positions: np.ndarray) -> pd.Index:
         values = self.origin + self.step * positions
         if self.local:
-            return _in_zone(values, self.zone)
+            return from_wall_clock(values, self.zone)
         return pd.DatetimeIndex(values, tz="UTC").tz_convert(self.zone)
 
     def locate(self, times: pd.Index) -> np.ndarray:
-        values = (_wall_clock(times) if self.local else times.tz_convert(None)).to_numpy()
+        values = (wall_clock(times) if self.local else times.tz_convert(None)).to_numpy()
         return _whole_steps(values - self.origin, self.step)
 
 
@@ -116,11 +112,11 @@ class _Months:
 
     def times(self, positions: np.ndarray) -> pd.Index:
         dates = self._dates(self.origin + self.step * positions)
-        return _in_zone(dates + self.time_of_day, self.zone)
+        return from_wall_clock(dates + self.time_of_day, self.zone)
 
     def locate(self, times: pd.Index) -> np.ndarray:
         months = _month_numbers(times)
-        miss = _wall_clock(times).to_numpy().astype("M8[D]") - self._dates(months)
+        miss = wall_clock(times).to_numpy().astype("M8[D]") - self._dates(months)
         near = np.abs(miss) <= np.timedelta64(self.wander, "D")
         return np.where(near, _whole_steps(months - self.origin, self.step), np.nan)
 
@@ -138,7 +134,7 @@ class _Offsets:
         return times[positions]
 
     def locate(self, times: pd.Index) -> np.ndarray:
-        found = pd.date_range(self.origin, times[-1], freq=self.step).get_indexer(times)
+        found = pd.date_range(self.origin, times.max(), freq=self.step).get_indexer(times)
         return np.where(found < 0, np.nan, found)
 
 
@@ -149,6 +145,7 @@ AXES: dict[str, type] = {
     "durations": _Durations,
     "months": _Months,
     "offsets": _Offsets,
+    "weekly": Weekly,
 }
 
 
@@ -182,6 +179,18 @@ def infer_axis(times: pd.Index) -> tuple[Axis, np.ndarray]:
         f"{format_time(times[odd + 1])}. Correct or resample them, or pass row_order=True to "
         "count each row as one step."
     )
+
+
+def following(axis: Axis, times: pd.Index, steps: int) -> pd.Index:
+    """Continue times that pass over gaps in their axis, leaving out the hours that they lack."""
+    if isinstance(axis, _Durations | Weekly):
+        axis = recent_hours(times, getattr(axis, "days", list(range(7)))) or axis
+    return axis.times(int(axis.locate(times[-1:])[0]) + np.arange(1, steps + 1))
+
+
+def elapsed(axis: Axis, times: pd.Index) -> np.ndarray:
+    """Return the steps of the clock from the origin to each time, closed days included."""
+    return axis.elapsed(times) if isinstance(axis, Weekly) else axis.locate(times)
 
 
 def check_length(rows: float, first: Any, last: Any) -> None:
@@ -238,12 +247,14 @@ def _candidate_axes(times: pd.Index) -> Iterator[Axis]:
 
 def _datetime_axes(times: pd.DatetimeIndex) -> Iterator[Axis]:
     day = np.timedelta64(1, "D")
-    local = _wall_clock(times).to_numpy()
+    local = wall_clock(times).to_numpy()
     local_step = _smallest_step(local, day)
     on_local_clock = _Durations(local[0], local_step, times.tz, local=True)
     monthly = local_step >= 24 * day and (np.diff(_month_numbers(times)) > 0).all()
     if monthly:
         yield _month_axis(times, wander=0)
+    if weekdays := weekday_axis(times):
+        yield weekdays
     if times.tz is not None:
         if local_step >= day:
             yield on_local_clock
@@ -262,6 +273,6 @@ def _month_axis(times: pd.DatetimeIndex, wander: int) -> _Months:
         day = 31
     else:
         day = int(np.median(days) if wander else days.max())
-    first = _wall_clock(times).to_numpy()[0]
+    first = wall_clock(times).to_numpy()[0]
     time_of_day = first - first.astype("M8[D]")
     return _Months(int(months[0]), int(np.diff(months).min()), day, time_of_day, times.tz, wander)

@@ -8,7 +8,7 @@ import numpy as np
 from bayes_dgtm.design.design import Design
 from bayes_dgtm.design.identification import check_identified
 from bayes_dgtm.design.predictors import ETA, INTERCEPT, SHARED, Coefficient, Predictor, Submodels
-from bayes_dgtm.design.rows import Sample
+from bayes_dgtm.design.rows import Sample, check_array_size
 from bayes_dgtm.design.specification import Specification
 from bayes_dgtm.design.splits import find_splits, min_rows, no_split
 from bayes_dgtm.errors import DataError, ModelError
@@ -17,7 +17,6 @@ from bayes_dgtm.formulas import Source, Terms, normalise
 from bayes_dgtm.utils import Array
 
 MAX_COEFFICIENTS = 500
-MAX_CELLS = 500_000_000
 
 
 def build_design(spec: Specification, sample: Sample) -> Design:
@@ -51,6 +50,8 @@ def build_design(spec: Specification, sample: Sample) -> Design:
             name=sample.threshold.name,
         )
     design = Design(spec.family, LINKS[spec.link], y, size, submodels, tuple(labels), splits)
+    if sample.threshold is not None and sample.threshold.dated:
+        design = replace(design, dates=sample.time)
     check_identified(design)
     return design
 
@@ -132,11 +133,7 @@ def _check_size(spec: Specification, sample: Sample, counts: list[int], total: i
         raise ModelError(
             f"The model has {total} coefficients; it needs from 1 to {MAX_COEFFICIENTS}."
         )
-    if max(len(sample.delays), 1) * rows * (max(counts) + 2 * spec.regimes + 4) > MAX_CELLS:
-        raise ModelError(
-            f"{rows:,} rows with {len(sample.delays)} delays and {max(counts)} terms pass the limit "
-            f"of {MAX_CELLS:,} cells (4 GB). Use fewer delays, terms or rows."
-        )
+    check_array_size(spec, rows, len(sample.delays), max(counts))
     if spec.trim * spec.regimes > 1:
         raise ModelError(
             f"{spec.regimes} regimes cannot each hold {spec.trim:.0%} of the rows. Lower `trim`."

@@ -41,6 +41,8 @@ class Design:
     splits : Splits
     included : numpy.ndarray or None
         False for rows left out of the likelihood, which still count towards candidates and priors.
+    dates : pandas.Index or None
+        For a break in time, the rows' times. Thresholds are then decimal years.
     """
 
     family: Family
@@ -51,6 +53,7 @@ class Design:
     coefficients: tuple[Coefficient, ...]
     splits: Splits
     included: Array | None = None
+    dates: pd.Index | None = None
 
     @property
     def mean(self) -> Sequence[Predictor]:

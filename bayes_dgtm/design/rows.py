@@ -1,20 +1,31 @@
 """The formulas evaluated on the table, and the common sample of rows that they leave."""
 
 import itertools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayes_dgtm.data.calendars import Weekly
+from bayes_dgtm.data.decimal_years import as_decimal_year
 from bayes_dgtm.data.table import Table
+from bayes_dgtm.data.time_axis import MAX_ROWS
 from bayes_dgtm.design.rule import Ordering
 from bayes_dgtm.design.specification import MAX_DELAYS, Specification
 from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.families import COUNTS, Family, as_family
 from bayes_dgtm.formulas import Expression, Terms
 from bayes_dgtm.formulas.algebra import longest_written_lag
+from bayes_dgtm.formulas.source import UndefinedError
 from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.arguments import listed
+
+MAX_CELLS = 500_000_000
+# No means differ by a factor of e^100.
+_WIDEST_OFFSET = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,15 +86,31 @@ class Sample:
         reasons = [f"{count:,} {reason}" for reason, count in self.unused.items() if count]
         gaps = int((~self.table.present).sum())
         reasons += [f"{gaps:,} absent from the time axis, which no lag crosses"] if gaps > 0 else []
-        if gaps and self._skips_weekends():
-            reasons.append("row_order=True would pass over weekends and holidays")
+        if gaps and isinstance(self.table.axis, Weekly):
+            reasons.append("row_order=True would pass over holidays")
         return f"{text} ({'; '.join(reasons)})" if reasons else text
 
-    def _skips_weekends(self) -> bool:
-        if not isinstance(self.table.time, pd.DatetimeIndex):
-            return False
-        days = self.table.time.day_of_week
-        return days[self.table.present].max() < 5 <= days.max()
+
+def check_array_size(spec: Specification, rows: int, delays: int, terms: int) -> None:
+    """Refuse a model whose arrays would pass the limit."""
+    if max(delays, 1) * rows * (terms + 2 * spec.regimes + 4) > MAX_CELLS:
+        raise ModelError(
+            f"{rows:,} rows with {delays} delays and {terms} terms pass the limit "
+            f"of {MAX_CELLS:,} cells (4 GB). Use fewer delays, terms or rows."
+        )
+
+
+def without_dates(arguments: Mapping[str, Any], table: Table) -> dict[str, Any]:
+    """Return the arguments with any dates that limit a break in time as decimal years."""
+    found = dict(arguments)
+    if isinstance(variable := found["threshold"], str) and table.names_dates(variable.strip(" `")):
+        for name in ("thresholds", "candidates", "threshold_range"):
+            if found[name] is not None:
+                found[name] = [
+                    value if isinstance(value, Real) else as_decimal_year(table.time, value, name)
+                    for value in listed(found[name], name)
+                ]
+    return found
 
 
 def longest_lag(parts: list[Any]) -> int:
@@ -98,7 +125,15 @@ def read_sample(spec: Specification, table: Table, subset: Any = None) -> Sample
         raise ModelError(f"The response {response.name} must read a column of the data.")
     trials = Expression(spec.trials, table) if isinstance(spec.trials, str) else None
     _check_support(spec, table, response, trials)
-    sides = read_terms(spec, table)
+    threshold, delays = _threshold(spec, table, response)
+    chosen = _chosen(table, subset)
+    usable = int(np.count_nonzero(chosen & ~np.isnan(response.values)))
+
+    def check_width(terms: int) -> None:
+        check_array_size(spec, usable, len(delays), terms)
+        check_array_size(spec, len(table), 1, terms)  # terms are evaluated on the whole axis
+
+    sides = read_terms(spec, table, check_width)
     terms = list(dict.fromkeys(itertools.chain(*sides.values())))
     inputs: list[Any] = terms + ([trials] if trials is not None else [])
     if any(0 in part.lags.get(response.column, ()) for part in inputs):
@@ -106,7 +141,8 @@ def read_sample(spec: Specification, table: Table, subset: Any = None) -> Sample
             f"The response {response.column!r} is among its own terms at lag 0. "
             f"Use an earlier value, such as lag({response.name}, 1)."
         )
-    threshold, delays = _threshold(spec, table, response)
+
+    _check_offsets(spec, sides["mean"])
 
     complete = np.ones(len(table), bool)
     for part in terms:
@@ -124,7 +160,7 @@ def read_sample(spec: Specification, table: Table, subset: Any = None) -> Sample
         "at the start, before the lags exist": np.arange(len(table)) >= start_up,
         "with a missing response": ~np.isnan(response.values),
         "with a missing term or threshold variable": complete,
-        "outside `subset`": _chosen(table, subset),
+        "outside `subset`": chosen,
     }.items():
         unused[reason] = int((used & ~keep).sum())
         used &= keep
@@ -132,17 +168,37 @@ def read_sample(spec: Specification, table: Table, subset: Any = None) -> Sample
     return Sample(table, response, sides, threshold, trials, delays, rows, unused)
 
 
-def read_terms(spec: Specification, table: Table) -> dict[str, tuple[Terms, ...]]:
+def read_terms(
+    spec: Specification, table: Table, check_width: Callable[[int], None] | None = None
+) -> dict[str, tuple[Terms, ...]]:
     """Evaluate the right-hand side of each submodel in each regime."""
     found = {}
     for name, *_ in spec.family.submodels:
         if name != "dispersion" or spec.family.has_dispersion:
             sides = spec.sides(name)
-            distinct = {
-                side: Terms(side, table, name == "dispersion") for side in dict.fromkeys(sides)
-            }
+            distinct: dict[str, Terms] = {}
+            try:
+                for side in dict.fromkeys(sides):
+                    distinct[side] = Terms(side, table, name == "dispersion", check_width)
+            except UndefinedError as error:
+                if len(set(sides)) == 1:
+                    raise
+                raise DataError(
+                    f"{error} A regime's terms must exist on every row, since any may fall in it "
+                    "until the threshold is known. Give the term a value there, as in "
+                    "where(x > 0, log(x), 0)."
+                ) from None
             found[name] = tuple(distinct[side] for side in sides)
     return found
+
+
+def _check_offsets(spec: Specification, means: tuple[Terms, ...]) -> None:
+    for offset in (terms.offset for terms in means if spec.link == "log"):
+        if offset is not None and np.fmax.reduce(offset) - np.fmin.reduce(offset) > _WIDEST_OFFSET:
+            raise ModelError(
+                f"The offset runs from {np.nanmin(offset):g} to {np.nanmax(offset):g}, but it is "
+                "added to the log of the mean. Write an exposure x as offset(log(x))."
+            )
 
 
 def _threshold(
@@ -152,7 +208,13 @@ def _threshold(
         return None, ()
     threshold = response if spec.threshold is None else Expression(spec.threshold, table)
     own_lags = threshold.lags.get(str(response.column), ())
-    delays = spec.delay or _default_delays(spec, threshold, first=1 if own_lags else 0)
+    delays = (
+        spec.delay
+        or (0,) * threshold.dated
+        or _default_delays(spec, threshold, first=1 if own_lags else 0)
+    )
+    if max(delays) > 0 and spec.regimes > 1:
+        table.require_order()
     if 0 in delays and 0 in own_lags:
         raise ModelError(
             f"At delay 0 the threshold variable {threshold.name} holds the response itself. "
@@ -179,6 +241,8 @@ def _default_delays(spec: Specification, threshold: Expression, first: int) -> t
 def _chosen(table: Table, subset: Any) -> Array:
     if subset is None:
         return np.ones(len(table), bool)
+    if isinstance(subset, range) and subset[MAX_ROWS:]:
+        raise DataError(f"`subset` lists more times than the limit of {MAX_ROWS:,} rows.")
     if np.asarray(subset).dtype == bool:
         raise DataError("`subset` lists times, and is not a mask. Pass data.index[mask].")
     try:
@@ -206,6 +270,10 @@ def _check_support(
 
     family, y = spec.family, response.values
     present = ~np.isnan(y)
+    if family.has_trials and spec.trials is None and not np.isin(y[present], (0, 1)).all():
+        raise ModelError(
+            f"The {family} family needs `trials`, a column or a number, unless the response is 0 or 1."
+        )
     outside = present & ~family.support.contains(y)
     if outside.any():
         rule = f"a {family} response must be {family.support.description}"

@@ -44,7 +44,8 @@ class Specification:
     @property
     def size(self) -> float:
         """A fixed number of trials, or else the family's constant."""
-        return float(self.trials if isinstance(self.trials, int) else self.family.constant)
+        default = 1 if self.family.has_trials else self.family.constant
+        return float(self.trials if isinstance(self.trials, int) else default)
 
     @property
     def apart(self) -> str | None:
@@ -171,8 +172,6 @@ def _shared(shared: Any, family: Family) -> dict[str, tuple[str, ...]]:
 
 
 def _trials(trials: Any, family: Family) -> str | int | None:
-    if family.has_trials and trials is None:
-        raise ModelError(f"The {family} family needs `trials`: a column, or 1 for a 0/1 response.")
     if not family.has_trials and trials is not None:
         raise ModelError(f"`trials` belongs to the binomial family, not to {family}.")
     return trials if isinstance(trials, str | None) else whole(trials, "trials", 1)

@@ -5,24 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from bayes_dgtm.data.table import Table
 from bayes_dgtm.errors import FormulaError
 from bayes_dgtm.formulas.nodes import Node
 from bayes_dgtm.formulas.source import Source
 
 
 class Fourier(Node):
-    """Sines and cosines of the axis position, with phase zero at the first row."""
+    """Sines and cosines of the clock, which also runs while a series rests, with phase zero at the first row."""
 
     kind = "basis"
 
-    def __init__(self, name: str, period: float, harmonics: int) -> None:
+    def __init__(self, name: str, period: float, harmonics: int, table: Table) -> None:
         super().__init__(name)
         if 2 * harmonics > period:
             raise FormulaError(
                 f"{name} has waves shorter than two steps. The period counts steps of the time "
                 "axis, and k can be at most half of it."
             )
-        self.period = period
+        self.period, self.table = period, table
         waves = [
             (wave, k)
             for k in range(1, harmonics + 1)
@@ -35,7 +36,8 @@ class Fourier(Node):
 
     def at(self, source: Source, rows: np.ndarray) -> np.ndarray:
         """Evaluate the waves, which repeat exactly when the period is whole."""
-        turns = source.positions(rows)[..., None] * self.harmonics % self.period
+        steps = self.table.clock(source.positions(rows), source.time)
+        turns = steps[..., None] * self.harmonics % self.period
         angles = turns * (2 * np.pi / self.period)
         np.sin(angles, out=angles, where=self.is_sine)
         return np.cos(angles, out=angles, where=~self.is_sine)

@@ -12,7 +12,7 @@ from bayes_dgtm.data.table import Table
 from bayes_dgtm.data.table_input import unknown_column
 from bayes_dgtm.errors import DataError, FormulaError
 from bayes_dgtm.formulas import bases, nodes, syntax
-from bayes_dgtm.formulas.categories import CONTRASTS, check_is_not_numeric_text
+from bayes_dgtm.formulas.categories import CONTRASTS, check_labels
 from bayes_dgtm.formulas.functions import FUNCTIONS
 from bayes_dgtm.formulas.nodes import Apply, Coding, Constant, Node
 from bayes_dgtm.formulas.source import CheckedSource
@@ -20,6 +20,15 @@ from bayes_dgtm.formulas.syntax import MAX_COLUMNS, MAX_LAG, constant, spell, wh
 
 _MAX_DEGREE = 20
 _MAX_DECIMALS = 6
+_READ_OTHER_ROWS = (
+    "lag",
+    "diff",
+    "rolling_mean",
+    "rolling_sum",
+    "fourier",
+    "trend",
+    *syntax.CALENDAR,
+)
 
 
 class Binder:
@@ -100,7 +109,7 @@ class Binder:
         if isinstance(dtype, pd.CategoricalDtype):
             return nodes.Column(name, column, Coding(order=tuple(dtype.categories)))
         if not self._in_c:
-            check_is_not_numeric_text(self.table, column)
+            check_labels(self.table, column)
         return nodes.Column(name, column, Coding())
 
     def _not_a_column(self, name: str, column: str) -> Node:
@@ -151,6 +160,8 @@ class Binder:
         return node if node.kind == "category" else self.number(tree)
 
     def _call(self, name: str, function: str, given: dict[str, ast.expr]) -> Node:
+        if function in _READ_OTHER_ROWS:
+            self.table.require_order()
         match function:
             case "I":
                 return self.bind(given["x"])
@@ -167,7 +178,9 @@ class Binder:
                 return nodes.Rolling(name, inner, window, function == "rolling_mean", multiplier)
             case "fourier":
                 harmonics = whole_number(given["k"], f"k in {name}", 1, MAX_COLUMNS // 2)
-                return bases.Fourier(name, syntax.number(given["period"]), harmonics)
+                if self.table.reading.no_clock:
+                    raise DataError(f"{name}: {self.table.reading.no_clock}")
+                return bases.Fourier(name, syntax.number(given["period"]), harmonics, self.table)
             case "trend":
                 return nodes.Trend(name)
             case "where":

@@ -1,12 +1,15 @@
 """Categorical factors: their levels, their contrasts, and full-rank coding in interactions."""
 
 import itertools
+import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayes_dgtm.data.missing import declared
 from bayes_dgtm.data.table import Table
 from bayes_dgtm.data.time_axis import format_time
 from bayes_dgtm.errors import DataError, FormulaError
@@ -21,24 +24,55 @@ _MOST_CODES = 12
 _MOSTLY = 0.6
 
 
-def check_is_not_numeric_text(table: Table, column: str) -> None:
-    """Refuse text that was meant as numbers, before it becomes hundreds of categories."""
+def check_labels(table: Table, column: str) -> None:
+    """Refuse text that was meant as numbers, or one label typed in two ways, as categories."""
     codes, labels = pd.factorize(table.values(column))
+    as_it_is = declared(table.reading.missing, column) == []
+    if not as_it_is:
+        _check_spellings(column, labels)
     numbers = np.asarray(pd.to_numeric(labels, errors="coerce"), dtype=float)
     rows = np.flatnonzero(codes >= 0)
     strays = rows[np.isnan(numbers)[codes[rows]]]
-    if len(strays) > (1 - _MOSTLY) * len(rows):
+    # A word or a limit may well fill most rows, beside more numbers than there could be codes.
+    if len(strays) > (1 - _MOSTLY) * len(rows) and (as_it_is or not _mostly_numbers(numbers)):
         return
     if len(strays):
-        problem = f"has the text {labels[codes[strays[0]]]!r} at {table.label(strays[0])}"
+        word = labels[codes[strays[0]]]
+        problem = f"has the text {word!r} at {table.label(strays[0])}"
+        remedy = (
+            f"If it stands for a missing value, set missing=[{word!r}] (--missing); else correct it"
+        )
+        if re.fullmatch(r"[<>≤≥]=?\s*[-\d.,]+", word):
+            raise DataError(
+                f"Column {column!r} {problem}, which looks censored at a limit of detection. "
+                "Censored values cannot be modelled, and dropping them biases the fit. Replace "
+                "them with numbers if they are few."
+            )
     elif len(labels) > _MOST_CODES or (numbers % 1).any():
-        problem = "is stored as text"
+        problem, remedy = "is stored as text", "Convert it with pandas.to_numeric"
     else:
         return
     raise DataError(
-        f"Column {column!r} looks numeric, but {problem}. Correct the data, convert it with "
-        "pandas.to_numeric(..., errors='coerce'), or wrap it in C(...) to use it as categories."
+        f"Column {column!r} looks numeric, but {problem}. {remedy}, or wrap the column in C(...) "
+        "to use it as categories."
     )
+
+
+def _check_spellings(column: str, labels: np.ndarray) -> None:
+    seen: dict[str, str] = {}
+    for label in labels[:MAX_COLUMNS]:
+        word = unicodedata.normalize("NFKC", label).casefold().strip().rstrip(".")
+        # In codes such as Aa and AA, case does matter.
+        if len(word) > 2 and seen.setdefault(word, label) != label:
+            raise DataError(
+                f"Column {column!r} has both {seen[word]!r} and {label!r}. Spell them alike, or "
+                "wrap the column in C(...) if they are different categories."
+            )
+
+
+def _mostly_numbers(labels: np.ndarray) -> bool:
+    count = int(np.count_nonzero(~np.isnan(labels)))
+    return count > max(_MOST_CODES, _MOSTLY * len(labels))
 
 
 def _plain(level: Any) -> Any:

@@ -10,7 +10,7 @@ from bayes_dgtm.errors import FormulaError
 from bayes_dgtm.formulas import syntax
 from bayes_dgtm.formulas.binder import Binder
 from bayes_dgtm.formulas.functions import INVERSES
-from bayes_dgtm.formulas.nodes import Apply, Column, Constant, Lag, Node
+from bayes_dgtm.formulas.nodes import Apply, Column, Constant, DecimalYear, Lag, Node
 from bayes_dgtm.formulas.source import Source, as_rows
 
 
@@ -33,18 +33,23 @@ class Expression:
         Every lag at which each column is read; 0 is the current row.
     column : str or None
         The first column read at lag 0, which a response is taken to model.
+    dated : bool
+        Whether the text names the table's dates, whose values are then decimal years.
     """
 
     @np.errstate(all="ignore")
     def __init__(self, text: str, table: Table) -> None:
         stripped = syntax.check_text(text)
         # A column's whole name needs no backquotes here.
-        tree = syntax.parse(syntax.quote(text) if text in table.columns else stripped)
+        tree = syntax.parse(
+            syntax.quote(text) if text in (*table.columns, table.time.name) else stripped
+        )
         trees = syntax.expand_lags(tree)
         if len(trees) > 1:
             raise FormulaError(f"{stripped} gives several columns where one is needed.")
         binder = Binder(table)
-        self._node = binder.number(trees[0])
+        self.dated = table.names_dates(stripped.strip("`"))
+        self._node = DecimalYear(stripped) if self.dated else binder.number(trees[0])
         self._table = table
         self.name = syntax.spell(trees[0])
         self.lags = dict(self._node.lags)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from bayes_dgtm.data.decimal_years import decimal_years
 from bayes_dgtm.errors import FormulaError
 from bayes_dgtm.formulas.functions import FUNCTIONS
 from bayes_dgtm.formulas.source import Source
@@ -242,12 +243,15 @@ class Calendar(Node):
 
     def at(self, source: Source, rows: np.ndarray) -> np.ndarray:
         """Read the times, giving NaN where the source has none."""
-        rows = source.positions(rows)
-        known = (rows >= 0) & (rows < len(source.time))
-        times = source.time[rows[known]]
-        result = np.full(rows.shape, np.nan)
-        result[known] = times if self.field is None else getattr(times, self.field)
-        return result
+        return source.of_times(rows, lambda x: x if self.field is None else getattr(x, self.field))
+
+
+class DecimalYear(Node):
+    """The row's date as a decimal year."""
+
+    def at(self, source: Source, rows: np.ndarray) -> np.ndarray:
+        """Read the times, giving NaN where the source has none."""
+        return source.of_times(rows, decimal_years)
 
 
 class Categorical(Node):

@@ -1,6 +1,6 @@
 """The values that formulas are evaluated on: a table's own, or simulated paths."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,10 @@ import pandas as pd
 
 from bayes_dgtm.data.table import Table
 from bayes_dgtm.errors import DataError
+
+
+class UndefinedError(DataError):
+    """A transform has no finite value on a row whose inputs are present."""
 
 
 class Source:
@@ -49,7 +53,7 @@ class Source:
     @classmethod
     def of(cls, table: Table, steps: int = 0) -> "Source":
         """Wrap a table, with its times continued by `steps` where they are known."""
-        continued = steps > 0 and not table.row_order
+        continued = steps > 0 and table.axis is not None
         time = table.time.append(table.future(steps)) if continued else table.time
         return cls(time, {}, table=table)
 
@@ -61,6 +65,14 @@ class Source:
     def positions(self, rows: np.ndarray) -> np.ndarray:
         """Return where rows lie on the table's axis, with shape ``(..., len(rows))``."""
         return rows if self._origins is None else self._origins[:, None] + rows
+
+    def of_times(self, rows: np.ndarray, function: Callable[[pd.Index], Any]) -> np.ndarray:
+        """Return a function of the rows' times, with NaN where there are none."""
+        rows = self.positions(rows)
+        known = (rows >= 0) & (rows < len(self.time))
+        result = np.full(rows.shape, np.nan)
+        result[known] = function(self.time[rows[known]])
+        return result
 
     def read(self, name: str, rows: np.ndarray) -> np.ndarray:
         """Return a column at axis positions, with shape ``(..., len(rows))``."""
@@ -101,7 +113,7 @@ class CheckedSource(Source):
         first = failed[0]
         given = " and ".join(f"{label} is {values[first]:g}" for label, values in inputs.items())
         others = f" (and in {len(failed) - 1:,} more rows)" if len(failed) > 1 else ""
-        raise DataError(
+        raise UndefinedError(
             f"{name} is {'undefined' if np.isnan(result[first]) else 'infinite'} at "
             f"{self.table.label(rows[first])}{others}, where {given}. Change the transform, or "
             "correct the value or set it to missing."

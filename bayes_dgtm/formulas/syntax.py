@@ -150,6 +150,8 @@ class _Checker:
                 return ast.List(each(items))
             case ast.Set([inner]):
                 return ast.Call(ast.Name("I"), each([inner]), [])
+            case ast.Call(ast.Name("Q"), [ast.Constant(str() as column)], []):  # as in patsy
+                return ast.Name(quote(column))
             case ast.Call(function, positional, keywords) if all(k.arg for k in keywords):
                 values = each([k.value for k in keywords])
                 named = [ast.keyword(k.arg, v) for k, v in zip(keywords, values, strict=True)]

@@ -3,6 +3,7 @@
 import ast
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +31,8 @@ class Terms:
     table : Table
     allow_eta : bool, default False
         Whether ``eta``, the mean's linear predictor, may be a term.
+    check_width : callable, optional
+        Called with the number of columns before any is computed, to refuse too many.
 
     Attributes
     ----------
@@ -47,7 +50,13 @@ class Terms:
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, text: str, table: Table, allow_eta: bool = False) -> None:
+    def __init__(
+        self,
+        text: str,
+        table: Table,
+        allow_eta: bool = False,
+        check_width: Callable[[int], None] | None = None,
+    ) -> None:
         left, right = split_formula(text)
         if left is not None:
             raise FormulaError(f"The formula {text!r} must have nothing to the left of ~.")
@@ -69,6 +78,8 @@ class Terms:
             raise FormulaError(f"Two columns would be named {twice!r}. Rename the data's column.")
         self.names, self.term_of = tuple(names), tuple(term_of)
         self.lags = merge_lags([*(x for block in self._blocks for _, x in block), *self._offsets])
+        if check_width is not None:
+            check_width(len(names))
         self.matrix, self.offset = self.at(binder.source, binder.rows)
         self.matrix.flags.writeable = False
 

@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_dgtm.data.table import Table
 from bayes_dgtm.design.building import build_design
 from bayes_dgtm.design.design import Design
-from bayes_dgtm.design.rows import Sample, read_sample
+from bayes_dgtm.design.rows import Sample, read_sample, without_dates
 from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.design.specification import Specification, specify
 from bayes_dgtm.design.summed import draw_splits
@@ -83,7 +83,7 @@ class Model:
 def from_arguments[M: Model](kind: type[M], arguments: Mapping[str, Any], table: Table) -> M:
     """Return the model of a full set of `Model.arguments`, which are checked."""
     model = kind.__new__(kind)
-    Model.__init__(model, specify(arguments), table, arguments["subset"])
+    Model.__init__(model, specify(without_dates(arguments, table)), table, arguments["subset"])
     return model
 
 

@@ -5,6 +5,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from bayes_dgtm.data.decimal_years import last_times
+from bayes_dgtm.data.time_axis import format_time
 from bayes_dgtm.design.design import Design
 from bayes_dgtm.inference.model import Model
 from bayes_dgtm.reporting.summary import Section, format_number
@@ -66,8 +68,18 @@ def ordering_name(model: Model, ordering: int) -> str:
 
 def threshold_text(design: Design, value: float) -> str:
     """Write a threshold with enough digits for the spread of its variable."""
+    if design.dates is not None:
+        return format_time(last_times(design.dates, value)[0])
     values = design.splits.sorted_tau[0]
     return format_number(value, float(values[3 * len(values) // 4] - values[len(values) // 4]) / 30)
+
+
+def with_dates(design: Design, table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table of thresholds in which a break in time has dates."""
+    if design.dates is None:
+        return table
+    columns = table.columns.intersection(["median", "lower", "upper"])
+    return table.assign(**{name: last_times(design.dates, table[name]) for name in columns})
 
 
 def rule_lines(model: Model, ordering: int, thresholds: Array) -> list[str]:

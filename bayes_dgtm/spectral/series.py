@@ -1,5 +1,6 @@
 """From the user's series to detrended, tapered arrays with time on the last axis."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -16,6 +17,8 @@ type Detrend = Literal["mean", "linear"]
 type Gaps = Literal["raise", "modulate", "zero"]
 
 MIN_VALUES = 4
+# The advice of a model's time axis that a spectrum has no argument for.
+_ROW_ORDER = re.compile(r"pass row_order=True|set `row_order` \(--row-order\)")
 # Variation this small beside the values themselves is rounding error.
 _RELATIVE_ROUNDING = 1e-14
 
@@ -144,10 +147,13 @@ def on_grid(x: Any, dim: Hashable | None = None, default_name: str = "x") -> Gri
     if labels is None:
         return GriddedSeries(values, name, dims, coords, None)
     try:
-        table = as_table(pd.DataFrame({"source": np.arange(len(labels))}, labels))
+        table = as_table(pd.DataFrame({"source": np.arange(len(labels))}, labels), missing=[])
+        # The index alone, as the sources' numbers would seem to confirm any order.
+        as_table(pd.DataFrame(index=labels)).require_order()
     except DataError as error:
-        advice = str(error).replace("row_order=True", "the values without their index")
-        raise DataError(f"{name!r}: {advice}") from None
+        raise DataError(
+            f"{name!r}: {_ROW_ORDER.sub('pass the values without their index', str(error))}"
+        ) from None
     sources = table.values("source")
     if not np.array_equal(sources, np.arange(len(labels))):
         values = np.where(table.present, values[..., np.nan_to_num(sources).astype(int)], np.nan)

@@ -205,3 +205,111 @@ def test_a_spectrum_with_gaps_names_the_column_and_the_flag(run):
     error = run("spectrum", "airquality", "--column", "ozone", status=1)
     assert "'ozone' lacks 37 of its 153 steps, the first at 1973-05-05." in error
     assert "--gaps modulate" in error
+
+
+def test_a_narrow_output_encoding_loses_no_result(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["fit", str(LYNX), "--ml"]) == 0
+    assert rb"log \u03c6" in sys.stdout.buffer.getvalue()
+
+
+def test_a_break_in_a_piped_file_is_a_date(run, monkeypatch):
+    months = pd.period_range("2012-01", periods=40, freq="M", name="date")
+    text = pd.Series(np.sin(range(40)) + 9 * (months > "2013-05"), months, name="y").to_csv()
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    flags = ["--formula", "y ~ 1", "--threshold", "date", "--ml", "--format", "json"]
+    assert json.loads(run("fit", "-", *flags))["thresholds"][0]["lower"] == "2013-05"
+
+
+HOURS = pd.date_range("2023-10-28 05:00", periods=48, freq="h", tz="Europe/Vienna")
+CLOCK, Y = HOURS.tz_localize(None), np.random.default_rng(0).normal(50, 3, 48).round(1)
+MONTHS = pd.period_range("1987-03", periods=48, freq="M")
+DAYS = pd.date_range("2022-12-20", periods=48)
+
+
+def csv(columns, rows=slice(None), **options):
+    return pd.DataFrame(columns).iloc[rows].to_csv(index=False, **options)
+
+
+BACKWARDS, SPOILT = slice(None, None, -1), np.arange(48) == 47
+#: Files as they are published, each with the flags that its refusal must offer, if it needs any.
+PUBLISHED = {
+    "code": (csv({"obs": DAYS, "y": np.where(SPOILT, 9999.9, Y)}), ["--missing=9999.9"]),
+    "word": (
+        csv({"y": np.where(SPOILT, "Eqp", Y.astype(str)), "on": DAYS}, sep="|"),
+        ["--missing", "Eqp"],
+    ),
+    "stacked": (
+        csv({"y": [*Y + 9, *Y], "when": [*DAYS] * 2, "gauge": np.repeat(["up", "down"], 48)}),
+        ["--select", "gauge=down"],
+    ),
+    "dates as text": (csv({"y": Y, "Tag": DAYS.strftime("%d.%m.%Y")}, BACKWARDS, sep=";"), []),
+    "foreign parts": (
+        csv({"y": Y, "mes": MONTHS.month, "año": MONTHS.year}, BACKWARDS),
+        ["--time", "año", "--time", "mes"],
+    ),
+    "foreign dates": (csv({"y": Y, "A": DAYS.year, "M": DAYS.month, "J": DAYS.day}, BACKWARDS), []),
+    "mmwr weeks": (
+        csv({"year": [2014] * 26 + [2015] * 22, "wk": [*range(28, 54), *range(1, 23)], "y": Y}),
+        ["--time", "year", "--time", "mmwr_week=wk"],
+    ),
+    "code and clock": (
+        csv(
+            {"y": Y, "HR": np.arange(48) % 24 * 100, "D": np.repeat([20230131, 20230201], 24)},
+            BACKWARDS,
+        ),
+        [],
+    ),
+    "commented names": (
+        "# day of year  mean level\n" + csv({"d": range(48), "y": Y}, sep=" ", header=False),
+        ["--names", "d,y"],
+    ),
+    "no names": (csv({"d": DAYS, "y": Y}, header=False, sep="\t"), ["--names", "d,y"]),
+    "rows under the names": (
+        csv({"d": DAYS, "y": Y}).replace("\n", "\n,mean\n,m\n", 1),
+        ["--header-line", "1"],
+    ),
+    "clock change": (csv({"y": Y, "local": CLOCK}, BACKWARDS), ["--time-zone", "Europe/Vienna"]),
+    "offsets": (csv({"t": HOURS, "y": Y}), ["--time-zone", "Europe/Vienna"]),
+    "two clocks": (
+        csv(
+            {"y": Y, "day": DAYS[:2].repeat(24)}
+            | {name: [f"{h % 24}:{m}" for h in range(48)] for name, m in [("a", "00"), ("b", "59")]}
+        ),
+        ["--time", "day", "--time", "a"],
+    ),
+    "clock alone": (csv({"y": Y, "at": [f"{h % 24}h00" for h in range(48)]}), ["--row-order"]),
+    "preamble": ("% note, with a comma\n" * 900 + csv({"d": DAYS, "y": Y}), ["--comment", "%"]),
+    "short rows": (
+        csv({"d": DAYS, "y": Y, "flag": ["E", ""] * 24}).replace(",\n", "\n"),
+        ["--short-rows"],
+    ),
+    "aligned": (
+        pd.DataFrame({"yr": MONTHS.year, "mon": MONTHS.strftime("%b"), "y": Y}).to_string(
+            index=False
+        ),
+        [],
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "flags"), PUBLISHED.values(), ids=PUBLISHED)
+def test_a_published_file_is_read_or_told_its_flag(run, text, flags):
+    Path("data.txt").write_text(text, "utf-8")
+    command = [
+        "fit",
+        "data.txt",
+        "--formula",
+        "y ~ lag(y)",
+        "--regimes",
+        1,
+        "--ml",
+        "--format",
+        "csv",
+    ]
+    if flags:
+        error = run(*command, status=1)
+        assert flags[0].partition("=")[0] in error or flags[0][2:] in error
+    y = Y[:-1] if "--missing" in "".join(flags) else Y
+    estimates = as_frame(run(*command, *flags))["estimate"]
+    np.testing.assert_allclose(estimates[:2], np.polyfit(y[:-1], y[1:], 1)[::-1], rtol=1e-5)

@@ -22,7 +22,7 @@ def test_replace_keeps_the_time_column(data):
     shuffled = data.assign(t=range(120)).sample(frac=1, random_state=0, ignore_index=True)
     for model in (
         linear(shuffled, time="t").replace(data=shuffled),
-        linear(shuffled).replace(time="t"),
+        linear(shuffled, "y ~ x").replace(formula="y ~ lag(y)", time="t"),
     ):
         np.testing.assert_array_equal(model.design.y, data["y"][1:])
     with pytest.raises(dg.DataError, match="no column 'nonsense'"):
@@ -92,13 +92,10 @@ def test_rows_follow_on_if_the_data_had_no_times(data):
     np.testing.assert_array_equal(fit.forecast(2, future, 0).values, plain)
 
 
-def test_dates_as_text_order_the_rows_or_refuse_them(data):
-    def newest_first(form):
-        return data.assign(day=data.index.shift(-60).strftime(form))[::-1].reset_index(drop=True)
-
-    np.testing.assert_array_equal(linear(newest_first("%Y-%m-%d")).design.y, data["y"][1:])
-    with pytest.raises(dg.DataError, match="'day' looks like a time that runs backwards"):
-        linear(newest_first("%d/%m/%Y"))
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y"])
+def test_dates_as_text_order_the_rows(data, form):
+    newest_first = data.assign(day=data.index.strftime(form))[::-1].reset_index(drop=True)
+    np.testing.assert_array_equal(linear(newest_first).design.y, data["y"][1:])
 
 
 def test_a_forecast_warns_of_a_category_that_its_regime_never_had(data):

@@ -120,6 +120,8 @@ def test_integer_indexes():
     stacked = as_table(pd.concat([pd.Series(Y), pd.Series(Y)]))
     assert_array_equal(stacked.values("y"), [*Y, *Y])
     assert stacked.label(5) == "row 5"
+    with pytest.raises(DataError, match=r"stacked from several series.*reset_index"):
+        stacked.require_order()
 
 
 def test_rounded_decimal_years_and_wandering_month_ends():
@@ -141,21 +143,21 @@ def test_business_days_and_row_order():
     table = as_table(trading[::-1], row_order=True)
     assert table.row_order
     assert table.time.equals(trading.index)
-    assert table.future(2).tolist() == [9, 10]
-    longer = table.append(pd.Series([9], pd.to_datetime(["2021-03-01"])))
+    assert table.future(1)[0] > trading.index[-1]
+    longer = table.append(pd.Series([9], pd.to_datetime(["2021-01-19"])))
     assert_array_equal(longer.values("y"), np.arange(10))
 
 
 @pytest.mark.parametrize(
     ("data", "time", "message"),
     [
-        (pd.Series(Y, DAYS[[0, 1, 1, 2]]), None, "2020-01-02 occurs more than once"),
+        (pd.Series(Y, DAYS[[0, 1, 1, 2]]), None, "2020-01-02 occurs twice"),
         ({"t": [DAYS[0], pd.NaT], "y": [1, 2]}, None, "missing at row 1"),
         ({"t": [0, 1, 2.3, 3.9], "y": Y}, "t", "row_order=True"),
         ({"t": [*AXES["days"], pd.Timestamp("2020-02-25 21:00")]}, "t", "2020-02-25 21:00"),
         ({"t": [1, 2, 3, 10**12], "y": Y}, "t", "limit is 5,000,000"),
-        ({"t": ["01/02/2020", "02/02/2020"]}, "t", "cannot be read"),
-        ({"t": [1, np.inf]}, "t", "infinite"),
+        ({"t": ["01/02/2020", "02/02/2020"]}, "t", "the day or the month first"),
+        ({"t": [1, np.inf]}, "t", "finite number"),
         ({"t": [datetime.time(1), datetime.time(2)]}, "t", "Convert them"),
         ({"Date": DAYS}, "date", "Did you mean 'Date'"),
         ({"y": Y, "x": [1]}, None, "equally long"),

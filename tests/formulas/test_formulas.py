@@ -102,7 +102,7 @@ def test_categorical_coding_has_full_rank_and_the_whole_span(terms, intercept):
 @given(st.lists(st.integers(-99, 99) | st.none(), min_size=1, max_size=40), st.integers(1, 9))
 def test_rolling_sums_of_decimals_are_exact(tenths, window):
     whole = pd.Series(tenths, dtype=float)
-    rolling = Expression(f"rolling_sum(y, {window})", as_table(whole / 10))
+    rolling = Expression(f"rolling_sum(y, {window})", as_table(whole / 10, missing=[]))
     assert_array_equal(rolling.values, whole.rolling(window).sum().round() / 10)
 
 

@@ -231,8 +231,8 @@ def test_missing_foreign_and_newer_files(saved, tmp_path):
     with pytest.raises(dg.DataError, match=r"not one that fit\.save"):
         dg.load(tmp_path / "foreign.nc")
     with h5py.File(saved, "r+") as file:
-        file.attrs["bayes_dgtm_format"] = 2
-    with pytest.raises(dg.DataError, match=r"format 2.*Upgrade"):
+        file.attrs["bayes_dgtm_format"] = 99
+    with pytest.raises(dg.DataError, match=r"format 99.*Upgrade"):
         dg.load(saved)
 
 

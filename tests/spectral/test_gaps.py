@@ -33,6 +33,9 @@ TIMES = {
     "year ends": pd.date_range("1980-01-01", periods=40, freq="YE"),
     "periods": pd.period_range("2020-01", periods=40, freq="M"),
     "durations": pd.timedelta_range(0, periods=40, freq="10min"),
+    "quarters as text": pd.period_range("2000Q1", periods=40, freq="Q").astype(str),
+    "days as other text": pd.date_range("2020-01-01", periods=40).strftime("%d/%m/%Y"),
+    "day codes": pd.date_range("2020-01-01", periods=40).strftime("%Y%m%d").astype(int),
     "rows": pd.RangeIndex(40),
     "decimal years": pd.Index(np.round(2000 + np.arange(40) / 12, 3)),
 }
@@ -67,17 +70,23 @@ def test_a_skipped_label_is_a_gap(kind):
         assert_allclose(spectral.periodogram(x, gaps="zero").density, expected)
 
 
-def test_weekends_are_gaps_unless_business_days_are_declared():
-    x = pd.Series(np.sin(np.arange(20)), pd.bdate_range("2024-01-01", periods=20))
-    assert spectral.periodogram(x).sizes["omega"] == 10
-    with pytest.raises(DataError, match="lacks 6 of its 26 steps"):
-        spectral.periodogram(x.set_axis(pd.DatetimeIndex(x.index, freq=None)))
+def test_weekends_are_no_gaps_but_a_holiday_is():
+    x = pd.Series(np.sin(np.arange(20)), list(pd.bdate_range("2024-01-01", periods=20)))
+    assert_allclose(spectral.periodogram(x).density, spectral.periodogram(x.values).density)
+    with pytest.raises(DataError, match="lacks 1 of its 20 steps, the first at 2024-01-15"):
+        spectral.periodogram(x.drop(pd.Timestamp("2024-01-15")))
+
+
+def test_a_shuffled_index_is_refused():
+    x = pd.Series(np.sin(np.arange(20))).sample(frac=1, random_state=0)
+    with pytest.raises(DataError, match="rows were shuffled"):
+        spectral.periodogram(x)
 
 
 @pytest.mark.parametrize(
     ("times", "message"),
     [
-        ([1, 2, 2, 3, 4], "2 occurs more than once"),
+        ([1, 2, 2, 3, 4], "2 occurs twice"),
         (
             [0, 1, 2.5, 3.5, 4.5],
             "not evenly spaced: see the step from 1 to 2.5.*without their index",

@@ -12,6 +12,7 @@ from bayes_dgtm.errors import DataError, DGTMError
 from bayes_dgtm.inference.ml import Maximum
 from bayes_dgtm.inference.model import Model
 from bayes_dgtm.io.storage.estimates import in_design_order, read_maximum
+from bayes_dgtm.io.storage.migrations import migrate
 from bayes_dgtm.io.storage.models import DATA, DESIGN, check_design
 from bayes_dgtm.io.storage.writing import FORMAT_VERSION
 
@@ -53,6 +54,7 @@ def _open(path: Path) -> xr.DataTree:
             f"It has format {version}, from bayes_dgtm {tree.attrs.get('bayes_dgtm_version')}, and "
             f"this release reads formats up to {FORMAT_VERSION}. Upgrade bayes_dgtm."
         )
+    migrate(tree, version)
     return tree
 
 

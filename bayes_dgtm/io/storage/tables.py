@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.data.table import Table
+from bayes_dgtm.data.table import Reading, Table
 from bayes_dgtm.data.time_axis import AXES
 from bayes_dgtm.io.storage.values import from_json, to_json
 
@@ -28,7 +28,11 @@ def table_to_dataset(table: Table) -> "xr.Dataset":
     axis = table.axis and {"kind": _AXIS_NAMES[type(table.axis)], **vars(table.axis)}
     return xr.Dataset(
         {**variables, "present": ("row", table.present)},
-        attrs={"axis": to_json(axis), "columns": len(table.columns)},
+        attrs={
+            "axis": to_json(axis),
+            "reading": to_json(vars(table.reading)),
+            "columns": len(table.columns),
+        },
     )
 
 
@@ -43,7 +47,8 @@ def table_from_dataset(dataset: "xr.Dataset") -> Table:
     frame.index = _times(*stored("time"))
     fields = from_json(dataset.attrs["axis"])
     axis = fields and AXES[fields.pop("kind")](**fields)
-    return Table(frame, dataset["present"].to_numpy(), axis, row_order=axis is None)
+    reading = Reading(**from_json(dataset.attrs["reading"]))
+    return Table(frame, dataset["present"].to_numpy(), axis, reading)
 
 
 def _store_times(times: pd.Index) -> tuple[np.ndarray, dict[str, Any]]:

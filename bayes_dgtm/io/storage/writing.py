@@ -13,7 +13,7 @@ from bayes_dgtm.io.storage.models import model_groups
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save(fit: Estimate, groups: dict[str, "xr.Dataset"], path: str | os.PathLike) -> None:

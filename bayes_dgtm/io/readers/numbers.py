@@ -1,15 +1,21 @@
 """Turn columns of text into numbers, with either decimal mark."""
 
 import re
+from itertools import zip_longest
 
+import numpy as np
 import pandas as pd
 
+from bayes_dgtm.data.dates import is_written_as_dates
 from bayes_dgtm.errors import DataError
+from bayes_dgtm.io.readers.layout import MISSING
 
 MARKS = (".", ",")
 _TYPOGRAPHY = str.maketrans(
     "０１２３４５６７８９−－．，\u00a0\u202f’", "0123456789--.,  '", "$€£¥%"
 )
+# A number whose mark cannot be a thousands separator.
+_DECIMAL = re.compile(r"(?![-+]?[1-9]\d{0,2}[.,]\d{3}$)[-+]?\d*([.,])\d+")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 
 
@@ -33,18 +39,50 @@ def _reading(cells: pd.Series, mark: str) -> pd.Series:
     return digits.astype(object).astype(float).reindex(cells.index)
 
 
-def read_numbers(cells: pd.DataFrame, decimal: str | None, separator: str) -> pd.DataFrame:
-    """Convert the columns that hold numbers, and leave the others as text."""
-    columns = [column for _, column in cells.items()]
-    marks = MARKS if decimal is None else (decimal,)
-    readings = [{mark: _reading(x, mark) for mark in marks} for x in map(_plainly_typed, columns)]
-    evident = [_evident_mark(reading) for reading in readings]
-    in_file = set(evident) - {None}
-    converted = []
-    for column, reading, mark in zip(columns, readings, evident, strict=True):
-        mark = decimal or mark or _assumed_mark(column, reading, in_file, separator)
-        converted.append(_numbers_or_text(column, reading[mark]))
-    return pd.concat(converted, axis=1) if converted else cells
+def marks_shown(sample: list[list[str]]) -> list[set[str]]:
+    """Return the decimal marks that each column's cells leave no doubt about."""
+    columns = zip_longest(*sample, fillvalue="")
+    return [
+        {found[1] for cell in cells if (found := _DECIMAL.fullmatch(cell))} for cells in columns
+    ]
+
+
+def plain_mark(
+    sample: list[list[str]], decimal: str | None, separator: str
+) -> tuple[str, list[int]]:
+    """Return the decimal mark for pandas, and the columns in which not to trust it.
+
+    Those are the columns whose first rows leave it open whether 1.234 would be a thousand.
+    """
+    if decimal is not None or separator == ",":
+        return ("." if decimal in (None, separator) else str(decimal)), []
+    shown = marks_shown(sample)
+    mark = "," if {","} in shown else "."
+    return mark, [k for k, marks in enumerate(shown) if marks != {mark}]
+
+
+def read_numbers(
+    cells: pd.DataFrame, decimal: str | None, separator: str, marks_seen: set[str]
+) -> pd.DataFrame:
+    """Return numbers as floats, also those that pandas left as text, and strip other text."""
+    cells = cells.copy(deep=False)
+    texts, readings = {}, {}
+    for k, (_, column) in enumerate(cells.items()):
+        if column.dtype.kind in "biu":
+            cells.isetitem(k, column.astype(float))
+        elif column.dtype.kind == "O" and not is_written_as_dates(column):
+            # Each distinct cell is read once, under the line where it first stands.
+            rows, distinct = pd.factorize(column, use_na_sentinel=False)
+            first = np.diff(np.maximum.accumulate(rows), prepend=-1) > 0
+            text = pd.Series(distinct, column.index[first], "str", column.name).str.strip()
+            texts[k] = rows, (text := text.mask(text.str.lower().isin(MISSING)))
+            readings[k] = {mark: _reading(_plainly_typed(text), mark) for mark in decimal or MARKS}
+    evident = {k: _evident_mark(reading) for k, reading in readings.items()}
+    in_file = ({*evident.values()} | marks_seen) - {None}
+    for k, (rows, text) in texts.items():
+        mark = decimal or evident[k] or _assumed_mark(text, readings[k], in_file, separator)
+        cells.isetitem(k, _numbers_or_text(text, readings[k][mark]).array.take(rows))
+    return cells
 
 
 def _evident_mark(reading: dict[str, pd.Series]) -> str | None:
@@ -77,4 +115,5 @@ def _numbers_or_text(column: pd.Series, numbers: pd.Series) -> pd.Series:
         return column
     # A stray word matters only if the model reads this column. The model then names it, as long
     # as it can tell that the other cells are numbers.
-    return column.mask(numbers.notna(), numbers.astype("str"))
+    retyped = numbers.notna() & (numbers != pd.to_numeric(column, errors="coerce"))
+    return column.mask(retyped, numbers.astype("str"))

@@ -39,7 +39,13 @@ SAME = {
     "clean": CLEAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
-    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "comments": "# note\n" * 3000 + CLEAN.replace("1.6\n", "1.6\n# checked, twice\n") + "#\n",
+    "names in a comment": "# made today\n# " + CLEAN,
+    "short row of units": HEADER + "m3/s,degC\n" + BODY,
+    "aligned": CLEAN.replace(",,", ",NA,").replace(",", "   "),
+    "tabs and blanks": CLEAN.replace(",,", ",NA,").replace(",-", "\t  -").replace(",", "  "),
     "combining accents": CLEAN.replace("é", "e\u0301"),
     "decimal commas": EUROPEAN,
     "thousands points": EUROPEAN.replace("1216", "1.216"),
@@ -71,8 +77,14 @@ def test_other_ways_of_saving_give_the_same_frame(read, variant):
         ("year;y\n2001;1.234\n2002;987", "'1.234' in column 'y', line 2.*--decimal", {"decimal": ","}, (2001, 1234)),
         ('year,y\n2001,"1,234"\n2002,987', "'1,234'.*--decimal", {"decimal": "."}, (2001, 1234)),
         ("year,y\nAD,m3\n2001,5\n2002,6", "line 1 and line 2.*--header-line", {"header_line": 1}, (2001, 5)),
-        ("y\n1,5\n2,5\n3,5\n", "--separator", {"separator": ";"}, (0, 1.5)),
-        ("y,a,b\n1,2020-01-01,2021-01-01\n2,2020-01-02,2021-01-02", "all hold dates.*--time",
+        ("y\n1,5\n2,5\n3,5\n", "with a comma, set `decimal`", {"decimal": ","}, (0, 1.5)),
+        ("1,5.5\n2,6.5\n", "--names", {"names": ["year", "y"]}, (1, 5.5)),
+        ("year,x,y\n2001,1,5\n2002,1\n2003,1,7\n", "Line 3.*--short-rows", {"short_rows": True}, (2001, 5)),
+        ("year,y\n2001,5\n2002,6\n2003,6\n* revised\n", "Line 5.*--comment", {"comment": "*"}, (2001, 5)),
+        ("year,y\n2001,5\n2002,é\n2003,6".encode("cp1252"), "--encoding",
+         {"encoding": "cp1252", "missing": "é"}, (2001, 5)),
+        ("# no  flow rate\n1 5.5\n2 6.5\n", "--names", {"names": ["year", "y"]}, (1, 5.5)),
+        ("y,a,b\n1,2020-01-01,2021-01-01\n2,2020-01-02,2021-01-02\n3,2020-01-03,2021-01-04", "all hold dates.*--time",
          {"time": "b"}, (pd.Timestamp("2021-01-01"), 1)),
     ],
 )  # fmt: skip
@@ -96,9 +108,8 @@ def test_the_rest_of_the_file_settles_the_decimal_mark(read):
         (CLEAN + "Total,1246.75,-1\n", "Line 6 holds totals"),
         (CLEAN + "1972-02-03,1\n", "Line 6.* has 2 cells"),
         (CLEAN + "1972-02-03,1,5,2\n", "Line 6.* has 4 cells"),
-        (CLEAN + ",1,2\n", "Line 6 has no 'date'"),
+        (CLEAN + ",1,2\n", "'date' is missing at line 6"),
         (CLEAN + "soon,1,2\n", "'soon' in column 'date', line 6"),
-        ("year,x,y\n2001,2,5\n2001,1,6\n2000,12,4\n", "newest row is first"),
         (CLEAN.replace("11", "1\0"), "NUL byte|not readable as text"),
         (bytes(range(256)) * 4, "Cannot read"),
     ],
@@ -154,15 +165,14 @@ def test_a_stray_word_is_named_only_if_the_model_reads_its_column(read):
 def test_offsets_keep_the_local_clock(read, form, zone, step, rows):
     times = pd.date_range("2018-01-01", periods=rows + 200, freq=step, tz=zone, name="date")
     text = pd.Series(np.arange(rows) % 7, times[:rows], name="y").to_csv(date_format=form)
-    table = dg.DGTM("y ~ 1", read(text, date_format=form), regimes=1).table
+    if zone != "Asia/Tokyo":
+        with pytest.raises(dg.DataError, match=r"offsets from UTC .* change.*--time-zone"):
+            read(text, date_format=form)
+    frame = read(text, date_format=form, time_zone=None if zone == "Asia/Tokyo" else zone)
+    table = dg.DGTM("y ~ 1", frame, regimes=1).table
     found = table.time.append(table.future(200))
     assert (found.tz_localize(None) == times.tz_localize(None)).all()
     assert (found[:rows] == times[:rows]).all()
-
-
-def test_offsets_of_no_zone_are_refused(read):
-    with pytest.raises(dg.DataError, match="offset from UTC changes at 2024-01-02"):
-        read("date,y\n2024-01-01 00:00+01:00,1\n2024-01-02 00:00+07:00,2\n")
 
 
 @pytest.mark.parametrize(
@@ -171,20 +181,20 @@ def test_offsets_of_no_zone_are_refused(read):
         (range(30, 0, -1), "runs backwards"),
         ([2020 - k // 12 for k in range(30)], "runs backwards"),
         ([f"vecka {52 - k % 12} {2020 - k // 12}" for k in range(30)], "runs backwards"),
-        ([*range(1950, 1965), *range(1985, 2000)], "skips steps"),
+        ([*range(15), *range(35, 50)], "skips steps"),
     ],
 )
 def test_an_unnamed_time_that_is_out_of_order_is_refused(read, times, fault):
-    text = pd.DataFrame({"y": np.arange(30) % 7, "Jahr": times}).to_csv(index=False)
-    with pytest.raises(dg.DataError, match=f"'Jahr' looks like a time that {fault}.*--time"):
-        read(text)
-    assert read(text, row_order=True)["Jahr"].tolist() == list(times)
+    text = pd.DataFrame({"y": np.sin(np.arange(30)), "Jahr": times}).to_csv(index=False)
+    with pytest.raises(dg.DataError, match=f"'Jahr' looks like a time that {fault}.*--row-order"):
+        dg.DGTM("y ~ lag(y)", read(text), regimes=1)
+    model = dg.DGTM("y ~ lag(y)", read(text, row_order=True), regimes=1, row_order=True)
+    assert model.table.frame["Jahr"].tolist() == list(times)
 
 
 def test_counters_and_running_totals_are_not_refused(read):
     y = np.random.default_rng(0).poisson(5, 30) + 1
     frame = pd.DataFrame({"id": range(30), "y": y, "total": y.cumsum(), "left": -y.cumsum()})
-    frame["population"] = range(90_000, 89_700, -10)
     assert_frame_equal(read(frame.to_csv(index=False)), frame, check_dtype=False)
 
 
@@ -246,9 +256,46 @@ def test_doubtful_parts_and_codes_are_refused(read):
         read(pd.DataFrame({"date": QUARTERS.strftime("%Y0%q"), "y": 1}).to_csv(index=False))
 
 
-@pytest.mark.parametrize("name", ["Flow m³/s", "Nedbør", "Vazão", "T (°C)", "Preis €"])
-def test_excels_western_encoding_keeps_units(read, name):
-    assert read(CLEAN.replace("débit", name).encode("cp1252")).columns[0] == name
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("Flow m³/s", "cp1252"), ("průtok", "cp1250"), ("水温", "cp932")]
+)
+def test_a_code_page_is_never_guessed(read, name, encoding):
+    content = CLEAN.replace("débit", name).encode(encoding)
+    with pytest.raises(dg.DataError, match=f"--encoding.*{encoding}"):
+        read(content)
+    assert read(content, encoding=encoding).columns[0] == name
+
+
+def test_one_column(read):
+    assert read("flow rate\n1.5\n2.5\n").to_dict("list") == {"flow rate": [1.5, 2.5]}
+
+
+def test_rows_under_the_header_that_start_like_numbers_can_be_skipped(read):
+    text = HEADER + "1 day,1000 m3,0.1 C\n" + BODY
+    assert_frame_equal(read(text, skip_rows=1), EXPECTED, check_freq=False)
+
+
+def test_a_first_observation_is_never_taken_for_names(read):
+    with pytest.raises(dg.DataError, match=r"Line 1 holds values.*--names"):
+        read("1901;01;70.5\n1901;02;71.5\n", header_line=1)
+    with pytest.warns(dg.DGTMWarning):
+        assert len(read("y,x\nNA,NA\n1,2\n3,4\n")) == 3
+
+
+def test_a_cell_may_span_lines(read):
+    frame = read('year,note,y\n2001,"dry\nyear",5\n2002,,\n2003,wet,7\n')
+    assert frame["note"].iloc[0] == "dry\nyear"
+    np.testing.assert_array_equal(frame["y"], [5, np.nan, 7])
+
+
+def test_the_first_rows_do_not_decide_for_the_rest(read):
+    rows = 300_000  # pandas types such a file in several chunks
+    with pytest.raises(dg.DataError, match=f"'1.234' in column 'y', line {rows + 2}"):
+        read("y;x\n" + "987;1\n" * rows + "1.234;1\n")
+    frame = read("y;x\n" + "987;1,5\n" * rows + "1.234;1.000,5\n")
+    assert frame.iloc[[0, -1]].to_numpy().tolist() == [[987, 1.5], [1234, 1000.5]]
+    with pytest.raises(dg.DataError, match=f"Line {rows + 2}.* has 3 cells"):
+        read("y,x\n" + "987,1\n" * rows + "1,2,3\n")
 
 
 def test_the_format_row_of_a_usgs_file_is_skipped(read):
