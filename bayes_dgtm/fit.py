@@ -137,12 +137,13 @@ class Fit[M: Model](Estimate, ABC):
         *,
         paths: int | None = None,
         scale: str = "response",
+        bound_dispersion: bool = True,
     ) -> Forecast:
         """Simulate the series past the last row of the data.
 
         Each path has its own posterior draw of the coefficients, delay and thresholds; a
         maximum-likelihood fit plugs its estimates in. Missing responses that the lags reach are
-        simulated first, each from its own past.
+        drawn first, given the observations before and after them.
 
         Parameters
         ----------
@@ -156,6 +157,8 @@ class Fit[M: Model](Estimate, ABC):
             By default one for each posterior draw, or 4,000 for a maximum-likelihood fit.
         scale : {"response", "data"}
             Report the left-hand side, such as ``log(y)``, or the column ``y`` itself.
+        bound_dispersion : bool
+            Hold φ within what the rows of its regime support.
 
         Returns
         -------
@@ -172,7 +175,7 @@ class Fit[M: Model](Estimate, ABC):
             If more than 1% of the paths explode or collapse, or enter a regime with a category that
             it never had in the data.
         """
-        return forecast(self, steps, future, random_seed, paths, scale)
+        return forecast(self, steps, future, random_seed, paths, scale, bound_dispersion)
 
     def predict(
         self,
@@ -181,6 +184,7 @@ class Fit[M: Model](Estimate, ABC):
         *,
         paths: int | None = None,
         scale: str = "response",
+        bound_dispersion: bool = True,
     ) -> Forecast:
         """Predict each new row one step ahead, from the observations before it and without a refit.
 
@@ -196,12 +200,14 @@ class Fit[M: Model](Estimate, ABC):
             By default one for each posterior draw, or 4,000 for a maximum-likelihood fit.
         scale : {"response", "data"}
             Report the left-hand side, such as ``log(y)``, or the column ``y`` itself.
+        bound_dispersion : bool
+            Hold φ within what the rows of its regime support.
 
         Returns
         -------
         Forecast
         """
-        return predict(self, new_data, random_seed, paths, scale)
+        return predict(self, new_data, random_seed, paths, scale, bound_dispersion)
 
     def update(self, new_data: Any, **options: Any) -> "Fit[M]":
         """Return the same kind of fit to the longer series.
@@ -222,7 +228,12 @@ class Fit[M: Model](Estimate, ABC):
         return self._refit(lengthened(self.model, new_data), **options)
 
     def simulate(
-        self, paths: int = 1, random_seed: Seed = None, *, scale: str = "response"
+        self,
+        paths: int = 1,
+        random_seed: Seed = None,
+        *,
+        scale: str = "response",
+        bound_dispersion: bool = True,
     ) -> Forecast:
         """Simulate the rows used recursively, from random posterior draws or from the estimates.
 
@@ -232,13 +243,15 @@ class Fit[M: Model](Estimate, ABC):
         random_seed : int or numpy.random.Generator, optional
         scale : {"response", "data"}
             Report the left-hand side, such as ``log(y)``, or the column ``y`` itself.
+        bound_dispersion : bool
+            Hold φ within what the rows of its regime support.
 
         Returns
         -------
         Forecast
             Its ``data(path)`` is a data set to fit.
         """
-        return simulate_fit(self, paths, random_seed, scale)
+        return simulate_fit(self, paths, random_seed, scale, bound_dispersion)
 
     def skeleton(
         self, steps: int = 900, *, draws: int = 500, at: Mapping[str, Any] | None = None

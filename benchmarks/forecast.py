@@ -1,6 +1,7 @@
 """Coverage of forecast intervals, and the speed of forecasting and simulation.
 
 python benchmarks/forecast.py coverage [--series 1000]
+python benchmarks/forecast.py bound [--series 1000]
 python benchmarks/forecast.py speed
 """
 
@@ -54,6 +55,41 @@ def coverage(series: int, n_jobs: int) -> None:
     print(f"{series:,} series of {ROWS} rows\n{table}")
 
 
+SPREAD_TRUTHS = {
+    "gaussian": {"mean": [[0.6, 0.5], [-0.6, 0.3]], "dispersion": [[-2.0, 0.8], [-1.0, 0.5]]},
+    "gamma": {"mean": [[0.3, 0.5], [-0.3, 0.3]], "dispersion": [[-3.5, 0.8], [-3.0, 0.5]]},
+}
+
+
+def covered_with_bound(task: tuple[str, int]) -> np.ndarray:
+    """Return the coverage of 20 steps, with the bound and without, and the share that it held."""
+    family, seed = task
+    rng = np.random.default_rng([2, seed])
+    covariates = pd.DataFrame(
+        {"x": rng.exponential(size=ROWS + 20), "z": rng.normal(size=ROWS + 20)}
+    )
+    formula = FORMULA if family == "gaussian" else "y ~ lag(log(y), 1)"
+    options = {"family": family, "dispersion": "~ x", "threshold": "z"}
+    truth = SPREAD_TRUTHS[family] | {"delay": 1, "thresholds": 0.8}
+    with warnings.catch_warnings(action="ignore", category=dg.DGTMWarning):
+        data = dg.simulate(formula, truth, data=covariates, random_seed=rng, **options)
+        past, later = data.iloc[:-20], data.iloc[-20:]
+        model = dg.DGTM(formula, past, delay=1, **options)
+        fit = model.fit(250, chains=2, cores=1, random_seed=rng, progressbar=False)
+        both = [fit.forecast(20, later, seed, bound_dispersion=on) for on in (True, False)]
+    tables = [forecast.summary(prob) for prob in (0.5, 0.9, 0.99) for forecast in both]
+    inside = [later["y"].between(t["lower"], t["upper"]).mean() for t in tables]
+    return np.array([*inside, both[0].bounded / both[0].values.size])
+
+
+def bound(series: int, n_jobs: int) -> None:
+    names = [f"{p}% {kind}" for p in (50, 90, 99) for kind in ("bounded", "free")] + ["held"]
+    for family in SPREAD_TRUTHS:
+        tasks = [(family, seed) for seed in range(series)]
+        table = pd.DataFrame(run_tasks(covered_with_bound, tasks, n_jobs=n_jobs), columns=names)
+        print(f"{family}, {series:,} series\n{table.agg(['mean', 'sem']).round(4).to_string()}")
+
+
 def timed(label: str, function) -> None:
     function()
     times = []
@@ -76,8 +112,11 @@ def speed() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["coverage", "speed"])
+    parser.add_argument("study", choices=["coverage", "bound", "speed"])
     parser.add_argument("--series", type=int, default=1000)
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
-    coverage(options.series, options.jobs) if options.study == "coverage" else speed()
+    if options.study == "speed":
+        speed()
+    else:
+        {"coverage": coverage, "bound": bound}[options.study](options.series, options.jobs)

@@ -14,6 +14,7 @@ from bayes_dgtm.design.rule import Ordering, Parameters
 from bayes_dgtm.families import Family
 from bayes_dgtm.families.compiled import compilable
 from bayes_dgtm.families.links import CONVERSIONS, to_default_scale
+from bayes_dgtm.forecasting.extrapolation import BoundedParameters
 from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import Paths, allocate, noise, recurse
 from bayes_dgtm.forecasting.runaway import HUGE, TINY
@@ -77,6 +78,12 @@ def recurse_plain(
     lagged, limits, kind = np.array(features, int).reshape(-1, 2), _range(process), type(family)
     run = _compiled(kind)  # type: ignore[arg-type]
     pairs = np.stack([parameters.thresholds, parameters.dispersion_thresholds], axis=1)
+    offsets = np.zeros((len(process.submodels["dispersion"]), len(rows)))
+    for regime, predictor in enumerate(process.submodels["dispersion"]):
+        if predictor.terms and (offset := evaluated[predictor.terms][1]) is not None:
+            offsets[regime] = offset
+    bounds = np.tile([-np.inf, np.inf], (len(parameters), len(offsets), 1))
+    bounds = parameters.limits if isinstance(parameters, BoundedParameters) else bounds
     for path, (coefficients, delay) in enumerate(
         zip(parameters.coefficients, parameters.delay, strict=True)
     ):
@@ -90,8 +97,9 @@ def recurse_plain(
             parameters.rule.with_ties(pairs[path]),
         )
         drawn = run(
-            rng, observed[path].copy(), rows - start, sizes, link, limits, lagged, weights, rule
-        )
+            rng, observed[path].copy(), rows - start, sizes, link, limits, lagged, weights, rule,
+            (bounds[path], offsets),
+        )  # fmt: skip
         for stored, part in zip((paths.values, *paths.conditional.arrays), drawn, strict=True):
             stored[path] = part
     return replace(paths, column=response.invert(paths.values, source, rows))
@@ -156,10 +164,10 @@ def _compiled(family: type[Family]) -> Callable[..., Array]:
 
     def run(
         rng: Any, past: Array, rows: Array, sizes: Array, link: tuple, limits: tuple,
-        lagged: Array, weights: tuple, rule: tuple,
+        lagged: Array, weights: tuple, rule: tuple, bounds: tuple,
     ) -> Array:  # fmt: skip
         (fixed, slopes), (transform, delay, outside, cuts) = weights, rule
-        out = np.zeros((6, len(rows)))
+        out = np.zeros((7, len(rows)))
         for i in range(len(rows)):
             row = rows[i]
             tau = (
@@ -177,6 +185,11 @@ def _compiled(family: type[Family]) -> Callable[..., Array]:
                         value += slopes[submodel, regime, k] * term
                 if submodel == 0:
                     eta = value if tau == tau else math.nan
+                else:
+                    low, high = bounds[0][regime, 0], bounds[0][regime, 1]
+                    own = value - bounds[1][regime, i]
+                    if own < low or own > high:
+                        value, out[6, i] = min(max(own, low), high) + bounds[1][regime, i], 1.0
                 out[2 + submodel, i], out[4 + submodel, i] = value, regime
             out[2, i], mu = eta, to_default_scale(link[0], link[1], eta)[0]
             if logged:

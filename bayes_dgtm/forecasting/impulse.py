@@ -1,5 +1,6 @@
 """Generalised impulse responses: how a shock moves the expected path, by starting regime."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +12,10 @@ from scipy import special
 
 from bayes_dgtm.design.distribution import Distribution
 from bayes_dgtm.design.rule import Parameters
-from bayes_dgtm.errors import DataError
+from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.forecasting import plots
 from bayes_dgtm.forecasting.coupling import CoupledGenerator, quantile
+from bayes_dgtm.forecasting.extrapolation import bounded
 from bayes_dgtm.forecasting.inputs import plan
 from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import check_size, recurse, spread
@@ -32,6 +34,9 @@ if TYPE_CHECKING:
 # With few draws, each is repeated until there are about this many paths for each history.
 _PATHS_PER_HISTORY = 400
 _MAX_TRIED = 2000
+# Simulation error swamps a median beyond the first share of the response's size, and a band
+# beyond the second.
+_OF_MEDIAN, _OF_BAND = 0.1, 0.25
 _BATCH_CELLS = 260_000  # histories run side by side, to share the cost of each step in Python
 
 
@@ -45,6 +50,8 @@ class ImpulseResponse:
     shocks : tuple of float
     values : numpy.ndarray
         By (draw, starting regime, shock, step); NaN where a draw puts no history in the regime.
+    errors : numpy.ndarray
+        The standard error of each of those that is due to simulation.
     failed, paths : int
         How many of the sets of shocked and unshocked paths ran away and were left out.
     """
@@ -52,6 +59,7 @@ class ImpulseResponse:
     name: str
     shocks: tuple[float, ...]
     values: Array
+    errors: Array
     failed: int
     paths: int
 
@@ -67,25 +75,62 @@ class ImpulseResponse:
 
         return xr.DataArray(self.values, self._labels, ("draw", *self._labels), self.name)
 
+    @np.errstate(all="ignore")
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
-        """Return the ``median``, ``lower`` and ``upper`` over the draws, by regime, shock and step.
+        """Summarise the responses over the draws.
 
-        For a maximum-likelihood fit the three are equal.
+        Parameters
+        ----------
+        prob : float
+            The probability of the interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By regime, shock and step: ``median``, ``lower`` and ``upper``, which are equal for a
+            maximum-likelihood fit, and the median's ``simulation_error``. The first three are NaN
+            where that error swamps them.
         """
         parts = []
-        for values in self.values.swapaxes(0, 1):
-            known = values[~np.isnan(values[:, 0, 0])]
-            parts.append(interval(known if len(known) else values, prob).reshape(3, -1).T)
+        for values, errors in zip(
+            self.values.swapaxes(0, 1), self.errors.swapaxes(0, 1), strict=True
+        ):
+            known = ~np.isnan(values[:, 0, 0])
+            values, errors = (x[known] if known.any() else x for x in (values, errors))
+            (lower, median, upper), noise = interval(values, prob), interval(errors, 0.5)[1]
+            error = noise * min(math.sqrt(math.pi / 2 / len(values)), 1.0)
+            # Against the peak, so that a response which has died away is still shown.
+            peak = np.fmax.reduce(np.abs(median) - 3 * error, axis=-1, keepdims=True)
+            size = np.fmax(np.abs(median), peak)
+            quartiles = interval(values, 0.5)
+            blurred = (noise > _OF_BAND * size) & (noise > (quartiles[2] - quartiles[0]) / 2)
+            # Once rare paths rule a step, a later one that looks calm has only missed them.
+            swamped = np.logical_or.accumulate((error > _OF_MEDIAN * size) | blurred, axis=-1)
+            shown = np.where(swamped, np.nan, [median, lower, upper])
+            parts.append(np.vstack([shown, error[None]]).reshape(4, -1).T)
         index = pd.MultiIndex.from_product([*self._labels.values()], names=[*self._labels])
-        table = pd.DataFrame(np.vstack(parts), index, ["lower", "median", "upper"])
-        return table[["median", "lower", "upper"]]
+        return pd.DataFrame(
+            np.vstack(parts), index, ["median", "lower", "upper", "simulation_error"]
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """Anything that needs a second look, such as why a response is withheld."""
+        table, notes = self.summary(), []
+        if swamped := int((table["median"].isna() & table["simulation_error"].notna()).sum()):
+            notes.append(
+                f"{swamped:,} of {len(table):,} responses are withheld: simulation error swamps "
+                "them. More `histories` reduce it, unless the tails are too heavy."
+            )
+        if self.failed:
+            notes.append(f"{self.failed:,} of {self.paths:,} paths ran away and were left out.")
+        return notes
 
     plot = plots.plot_impulse_response
 
     def __repr__(self) -> str:
         table = self.summary()["median"].unstack(["regime", "shock"]).to_string(max_rows=24)
-        note = f"\n{self.failed:,} of {self.paths:,} paths ran away and were left out."
-        return f"Median impulse response of {self.name}\n{table}{note * (self.failed > 0)}"
+        return "\n".join([f"Median impulse response of {self.name}", table, *self.notes])
 
 
 def impulse_response(
@@ -102,7 +147,7 @@ def impulse_response(
     draws = min(whole(draws, "draws", 1), len(fit.parameters))
     repeats = 2 * max(_PATHS_PER_HISTORY // (2 * draws), 1)
     check_size((1 + len(sizes)) * draws * repeats, steps + 1)
-    parameters, process = spread(fit.parameters, draws), Process.of(model)
+    parameters, process = spread(bounded(fit), draws), Process.of(model)
     histories = whole(histories, "histories", 1, 10_000)
     pools = [
         pool for pool in _origins(fit, process, steps, histories, rng) for _ in range(histories)
@@ -121,15 +166,37 @@ def impulse_response(
         return each, *_experiment(process, parameters[each], source, steps, sizes, bounds, own)
 
     totals = np.zeros((draws, len(process.submodels["mean"]), len(sizes), steps + 1))
-    counts, failed, paths = np.zeros(totals.shape[:2]), 0, 0
+    squares, counts, failed, paths = np.zeros_like(totals), np.zeros(totals.shape[:2]), 0, 0
     with thread_pool() as threads:
         for each, change, regime, lost in threads.map(run, batches, rng.spawn(len(batches))):
-            np.add.at(totals, (each[~lost], regime[~lost]), change[~lost])
-            np.add.at(counts, (each[~lost], regime[~lost]), 1)
+            # A mirrored pair is one observation.
+            kept = ~(lost[::2] | lost[1::2])
+            cells, pairs = (
+                (each[::2][kept], regime[::2][kept]),
+                (change[::2] + change[1::2])[kept] / 2,
+            )
+            np.add.at(totals, cells, pairs)
+            np.add.at(squares, cells, np.clip(pairs, -1e150, 1e150) ** 2)
+            np.add.at(counts, cells, 1)
             failed, paths = failed + int(lost.sum()), paths + len(lost)
-    with np.errstate(invalid="ignore"):
-        values = totals / counts[..., None, None]
-    return ImpulseResponse(process.response.name, sizes, values, failed, paths)
+    with np.errstate(all="ignore"):
+        count = counts[..., None, None]
+        values = totals / count
+        errors = np.sqrt(np.maximum(squares / count - values**2, 0.0) / (count - 1))
+    return _unless_swamped(
+        ImpulseResponse(process.response.name, sizes, values, errors, failed, paths)
+    )
+
+
+def _unless_swamped(response: ImpulseResponse) -> ImpulseResponse:
+    table = response.summary().dropna(subset="simulation_error")
+    if (swamped := table["median"].isna()).mean() > 0.5:
+        raise ModelError(
+            f"Simulation error swamps most of the responses of {response.name}, from step "
+            f"{table[swamped].index.get_level_values('step').min()} on. Use fewer `steps` or more "
+            "`histories`; if a few huge paths are the cause, model the response's logarithm."
+        )
+    return response
 
 
 def _origins(
@@ -186,7 +253,7 @@ def _experiment(
     copied = parameters[np.tile(np.arange(count), copies)]
     raw = recurse(process, copied, source, np.arange(steps + 1), draw)
     paths, failed = settle(process, raw, bounds)
-    given, regimes = paths.conditional
+    given, regimes, _ = paths.conditional
     # The conditional mean has the expectation of the draw, with less noise.
     means = np.array(given.moments()[0])
     means[count:, 0] = paths.values[count:, 0]

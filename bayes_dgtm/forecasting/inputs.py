@@ -11,9 +11,11 @@ from bayes_dgtm.design.rule import Ordering
 from bayes_dgtm.errors import DataError
 from bayes_dgtm.families import COUNTS
 from bayes_dgtm.forecasting.process import Process
+from bayes_dgtm.forecasting.recursion import MAX_CELLS, check_size
 from bayes_dgtm.formulas import Source
 from bayes_dgtm.utils import Array
 
+MAX_STEPS = 100_000
 _LISTED = 4
 
 
@@ -36,6 +38,7 @@ def plan(
     wanted: Array,
     label: Callable[[int], str],
     with_column: bool = False,
+    paths: int = 1,
 ) -> Array:
     """Return the rows to simulate: those wanted, after any missing responses that they read.
 
@@ -44,12 +47,14 @@ def plan(
     DataError
         If other values that these rows read are missing; it names their columns and times.
     """
-    rows = _with_missing_past(process, process.lags(orderings), source, wanted, label)
+    check_size(paths, len(wanted))
+    most = min(MAX_CELLS // paths - len(wanted), MAX_STEPS)
+    rows = _with_missing_past(process, process.lags(orderings), source, wanted, label, most)
     inverting = with_column or process.feeds_back(orderings, rows)
     lags = process.lags(orderings, inverting)
     if inverting:
         process.response.invert([], source, [])  # refuses a response that cannot be undone
-        rows = _with_missing_past(process, lags, source, wanted, label)
+        rows = _with_missing_past(process, lags, source, wanted, label, most)
     lacking = []
     for name, steps in lags.items():
         if name != process.column:
@@ -87,19 +92,35 @@ def _read_by(rows: Array, lags: Array) -> Array:
 
 
 def _with_missing_past(
-    process: Process, lags: dict[str, Array], source: Source, wanted: Array, label: Callable
+    process: Process,
+    lags: dict[str, Array],
+    source: Source,
+    wanted: Array,
+    label: Callable,
+    most: int,
 ) -> Array:
-    rows = added = wanted
-    while len(added):
-        read = np.setdiff1d(_read_by(added, lags[process.column]), rows, assume_unique=True)
-        added = read[np.isnan(source.read(process.column, read))]
-        if len(added) and added[0] < 0:
-            raise DataError(
-                f"{process.column!r} has no run of observed values before {label(wanted[0])} "
-                "that is long enough to start its lags from."
-            )
-        rows = np.union1d(rows, added)
-    return rows
+    name, first = process.column, int(wanted[0])
+    absent = np.isnan(source.read(name, np.arange(first)))
+    needed, read = np.zeros(first, bool), _read_by(wanted, lags[name])
+    short, count = bool((read < 0).any()), 0
+    needed[read[(read >= 0) & (read < first)]] = True
+    for row in np.flatnonzero(absent)[::-1]:
+        if short:
+            break
+        if needed[row]:
+            if (count := count + 1) > most:
+                raise DataError(
+                    f"More than {most:,} missing values of {name!r} before {label(first)} would "
+                    "have to be simulated first. Drop the empty rows at the end, or use fewer paths."
+                )
+            short = row < lags[name][-1]
+            needed[np.maximum(row - lags[name], 0)] = True
+    if short:
+        raise DataError(
+            f"{name!r} has no run of observed values before {label(first)} that is long enough to "
+            "start its lags from."
+        )
+    return np.append(np.flatnonzero(needed & absent), wanted)
 
 
 def _check_defined(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.utils import canvas
+from bayes_dgtm.utils import Array, canvas
 from bayes_dgtm.utils.arguments import listed, probability, whole
 from bayes_dgtm.utils.canvas import LITERAL, label_dates
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Matplotlib overflows on axes near the largest floats.
 _DRAWABLE = 1e100
+_STRETCHES = 600
 
 
 def plot_forecast(
@@ -48,22 +49,25 @@ def plot_forecast(
     history = max(3 * len(time), 30) if history is None else whole(history, "history", 0)
     at, observed_at = _positions(time, observed.index)
     first = max(int((observed_at < at[0]).sum()) - history, 0)
+    last = int((observed_at <= at[-1]).sum())
     ax = canvas.axes_or_new(ax)
     for k, p in enumerate(probs):
-        table = forecast.summary(p).clip(-_DRAWABLE, _DRAWABLE)
+        lower, upper = (
+            forecast.quantile([(1 - p) / 2, (1 + p) / 2]).clip(-_DRAWABLE, _DRAWABLE).T.to_numpy()
+        )
         style: dict[str, Any] = {
             "color": "C0",
             "alpha": 0.15 + 0.3 * k / len(probs),
             "label": f"{100 * p:g}%",
         }
         if len(at) == 1:
-            ax.vlines(at, table["lower"], table["upper"], linewidth=8, **style)
+            ax.vlines(at, lower, upper, linewidth=8, **style)
         else:
-            ax.fill_between(at, table["lower"], table["upper"], linewidth=0, **style)
-    ax.plot(at, table["median"], color="C0", marker=("o" if len(at) == 1 else ""), label="median")
-    shown = observed.to_numpy()[first:]
-    marker = "." if len(shown) <= 200 else ""
-    ax.plot(observed_at[first:], shown, color="0.2", linewidth=1, marker=marker, label="observed")
+            _band(ax, at, lower, upper, **style)
+    median = forecast.quantile(0.5).clip(-_DRAWABLE, _DRAWABLE).to_numpy()
+    _line(ax, at, median, color="C0", marker=("o" if len(at) == 1 else ""), label="median")
+    shown, marker = observed.to_numpy()[first:last], "." if last - first <= 200 else ""
+    _line(ax, observed_at[first:last], shown, color="0.2", marker=marker, label="observed")
     if isinstance(at, pd.DatetimeIndex):
         label_dates(ax)
     ax.set_xlabel(str(time.name or "time"), **LITERAL)
@@ -131,11 +135,47 @@ def plot_impulse_response(response: "ImpulseResponse", prob: float = 0.9) -> "Fi
                 part.index, part["lower"], part["upper"], color=f"C{k}", alpha=0.2, linewidth=0
             )
             ax.plot(part["median"], color=f"C{k}", label=f"shock {shock:+g}")
+        ax.set_xlim(0, response.values.shape[-1] - 1)
+        if table.xs(regime)["median"].isna().any():
+            ax.text(
+                0.98,
+                0.02,
+                "withheld where too noisy",
+                transform=ax.transAxes,
+                ha="right",
+                fontsize="small",
+            )
         ax.set(title=f"starting in regime {regime}", xlabel="steps after the shock")
         ax.locator_params(axis="x", integer=True)
     axes[0, 0].set_ylabel(f"change in {response.name}", **LITERAL)
     axes[0, -1].legend(frameon=False, fontsize="small")
     return figure
+
+
+def _stretches(count: int) -> Array:
+    """Return where each of at most `_STRETCHES` runs of points begins."""
+    return np.unique(np.arange(_STRETCHES) * count // _STRETCHES) if count else np.zeros(0, int)
+
+
+def _band(ax: "Axes", at: Any, lower: Array, upper: Array, **style: Any) -> None:
+    """Fill between two curves; a long band is drawn by its widest extent in each stretch."""
+    starts = _stretches(len(at))
+    ends = [np.fmin.reduceat(lower, starts), np.fmax.reduceat(upper, starts)]
+    if len(starts) < len(at):
+        starts, ends = np.append(starts, len(at) - 1), [np.append(x, x[-1]) for x in ends]
+        style["step"] = "post"
+    ax.fill_between(at[starts], *ends, linewidth=0, **style)
+
+
+def _line(ax: "Axes", at: Any, values: Array, **style: Any) -> None:
+    """Draw a curve; a long one by the least and the greatest point of each stretch, unjoined."""
+    if len(values) > 4 * _STRETCHES:
+        parts = pd.Series(values).dropna()
+        groups = parts.groupby(np.searchsorted(_stretches(len(values)), parts.index, "right"))
+        kept = np.union1d(groups.idxmin(), groups.idxmax())
+        at, values = at[kept], values[kept]
+        style |= {"marker": ".", "markersize": 2, "linestyle": "none"}
+    ax.plot(at, values, linewidth=1.2, **style)
 
 
 def _legend(ax: "Axes", columns: int) -> None:

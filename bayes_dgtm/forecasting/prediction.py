@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayes_dgtm.design.rows import read_sample
 from bayes_dgtm.errors import DataError
+from bayes_dgtm.forecasting.extrapolation import bounded
 from bayes_dgtm.forecasting.inputs import extended
 from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import blocks, noise, one_step, spread
@@ -58,11 +59,16 @@ def _normal_errors(covariance: np.ndarray, pairs: int) -> np.ndarray:
 
 
 def predict(
-    fit: Estimate, new_data: Any, random_seed: Seed, paths: int | None, scale: str
+    fit: Estimate,
+    new_data: Any,
+    random_seed: Seed,
+    paths: int | None,
+    scale: str,
+    bound: bool = True,
 ) -> Forecast:
     """Predict each new row one step ahead, from the observations before it and without a refit."""
     model, rng, with_column = fit.model, generator(random_seed), wants_column(scale)
-    process, parameters = Process.of(model), spread(fit.parameters, paths)
+    process, parameters = Process.of(model), spread(bounded(fit, bound), paths)
     orderings, first = parameters.orderings, np.unique(parameters.ordering, return_index=True)[1]
     table = extended(model.table, new_data, process, orderings)
     source, end = Source.of(table), len(model.table)
@@ -96,7 +102,7 @@ def predict(
         with_column,
     )
     if not known.all():
-        result.notes.append(f"{(~known).sum():,} rows with a missing term were left out.")
+        result.note(f"{(~known).sum():,} rows with a missing term were left out.")
     return result.warn_of_failures()
 
 

@@ -11,27 +11,31 @@ from bayes_dgtm.design.predictors import Predictor, Submodels, in_regimes
 from bayes_dgtm.design.rule import Ordering, Parameters
 from bayes_dgtm.families import Family
 from bayes_dgtm.families.links import Link
+from bayes_dgtm.forecasting.extrapolation import BoundedParameters
 from bayes_dgtm.formulas import Expression, Source, Terms
 from bayes_dgtm.inference.model import Model
 from bayes_dgtm.utils import Array
 
 
 class Conditional(NamedTuple):
-    """The distribution of the response given the past, and each submodel's regime, by (path, row)."""
+    """By (path, row): the response's distribution, each submodel's regime, and if φ was bounded."""
 
     distribution: Distribution
     regimes: dict[str, Array]
+    bounded: Array
 
     @property
     def arrays(self) -> list[Array]:
         """Everything in it that is by (path, row)."""
-        return [self.distribution.size, *self.distribution.predictors, *self.regimes.values()]
+        given = self.distribution
+        return [given.size, *given.predictors, *self.regimes.values(), self.bounded]
 
     def map(self, change: Callable[[Array], Array]) -> "Conditional":
         """Apply a function to each of those."""
         size, *predictors = map(change, (self.distribution.size, *self.distribution.predictors))
         regimes = {name: change(values) for name, values in self.regimes.items()}
-        return Conditional(replace(self.distribution, size=size, predictors=predictors), regimes)
+        given = replace(self.distribution, size=size, predictors=predictors)
+        return Conditional(given, regimes, change(self.bounded))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,5 +114,14 @@ class Process:
 
         predictors = in_regimes(self.submodels, regimes.__getitem__, evaluate)
         predictors[0][np.isnan(tau)] = np.nan
-        size = np.broadcast_to(self.sizes(source, rows), shape)
-        return Conditional(Distribution(self.family, self.link, size, predictors), regimes)
+        size, bounded = np.broadcast_to(self.sizes(source, rows), shape), np.zeros(shape, bool)
+        if isinstance(parameters, BoundedParameters):
+            for regime, own in enumerate(self.submodels["dispersion"]):
+                offset = evaluated[own.terms][1] if own.terms else None
+                low, high = parameters.limits[:, regime].T[..., None] + (
+                    0 if offset is None else offset
+                )
+                held = np.clip(predictors[1], low, high)
+                moved = (regimes["dispersion"] == regime) & (np.abs(held - predictors[1]) > 0)
+                predictors[1], bounded = np.where(moved, held, predictors[1]), bounded | moved
+        return Conditional(Distribution(self.family, self.link, size, predictors), regimes, bounded)

@@ -141,7 +141,7 @@ def allocate(process: Process, paths: int, rows: int) -> Paths:
     predictors = [empty() for _ in process.submodels]
     distribution = Distribution(process.family, process.link, empty(), predictors)
     regimes = {name: empty(np.int8) for name in process.submodels}
-    return Paths(empty(), None, Conditional(distribution, regimes))
+    return Paths(empty(), None, Conditional(distribution, regimes, empty(bool)))
 
 
 def _record(paths: Paths, block: slice, given: Conditional, draw: Draw) -> None:

@@ -1,8 +1,9 @@
 """Simulated paths with their labels: what forecasts, predictions and simulations return."""
 
 import warnings
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,11 @@ import pandas as pd
 from bayes_dgtm.data.table import Table
 from bayes_dgtm.errors import DGTMWarning, ModelError
 from bayes_dgtm.forecasting import plots
+from bayes_dgtm.forecasting.moments import PROBES, Moments, steady_moments, tail_index
 from bayes_dgtm.forecasting.process import Process
-from bayes_dgtm.forecasting.recursion import Paths
+from bayes_dgtm.forecasting.recursion import Paths, blocks
 from bayes_dgtm.forecasting.runaway import TOLERATED, Bounds, floored, settle
+from bayes_dgtm.formulas import Source
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import choice, number, probability, whole
 
@@ -53,10 +56,10 @@ class Forecast:
         Whether each path exploded, collapsed or left the link's range. Such paths are kept.
     floored : int
         How many draws were moved inside the range of floats, as a positive one that underflows.
+    bounded : int
+        How many draws had their dispersion held within what their regime's rows support.
     observed : pandas.Series
         The data, on the same scale.
-    notes : list of str
-        Anything that needs a second look.
     """
 
     def __init__(
@@ -78,12 +81,71 @@ class Forecast:
         self.time, self.distribution = time, self._paths.conditional.distribution
         shown = table.values(process.column) if on_data_scale else observed
         self.observed = pd.Series(shown, table.time, name=self.name, copy=True)
-        self.notes = [f"{self.floored:,} draws were floored or capped."] if self.floored > 0 else []
-        if self.failed:
-            self.notes.append(
-                f"{self.failed:,} of {len(self.values):,} paths exploded or collapsed. They count "
-                "in quantiles and probabilities, but not in the mean and sd."
+        self._notes = (
+            [f"{self.floored:,} draws were floored or capped."] if self.floored > 0 else []
+        )
+        self.bounded = int(self._paths.conditional.bounded.sum())
+        if self.bounded:
+            self._notes.append(
+                f"In {self.bounded:,} of {self.values.size:,} draws the dispersion was held within "
+                "what the regime's rows support."
             )
+        if self.failed:
+            self._notes.append(
+                f"{self.failed:,} of {len(self.values):,} paths exploded or collapsed. They count "
+                "in quantiles and probabilities."
+            )
+
+    def note(self, text: str) -> None:
+        """Add to the `notes`."""
+        self._notes.append(text)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Anything that needs a second look, such as why a mean is withheld."""
+        notes, (mean, sd, strays), index = list(self._notes), self._moments, self._tails.min(axis=0)
+        if strays.any():
+            notes.append(
+                f"The mean and sd leave out up to {strays.max():,} of {len(self.values):,} paths, "
+                "which stray far beyond both the data and the other paths."
+            )
+        for order, name, values in ((1, "mean", mean), (2, "sd", sd)):
+            if (index <= order).any():
+                notes.append(f"{self.name} has no {name}: its tails are too heavy.")
+            if ruled := int((np.isnan(values) & (index > order)).sum()):
+                notes.append(
+                    f"The {name} is withheld at {ruled:,} of {len(values):,} times, where a few "
+                    "paths would rule it."
+                )
+        return notes
+
+    @cached_property
+    def _tails(self) -> Array:
+        if self.name == self._process.response.name:
+            return tail_index(self.distribution)
+        # The other values that the response reads only shift or stretch it, so any row will do.
+        response, known = self._process.response, self._table.values(self._process.column)
+        source = Source.of(self._table)
+        row = np.flatnonzero(~np.isnan(response.at(source, np.arange(len(known)))))[-1]
+        start = row - max(response.lags[self.name])
+        trial = np.tile(known[start : row + 1], (PROBES.size, 1))
+        trial[:, -1] = PROBES.ravel()
+        probes = response.at(source.with_column(self.name, trial, start), [row])
+        return tail_index(self.distribution, probes.reshape(PROBES.shape))
+
+    @cached_property
+    def _moments(self) -> Moments:
+        span, parts = self.observed.max() - self.observed.min(), []
+        for block in blocks(*self.values.shape):
+            values = self.values[:, block]
+            # A path's own mean and variance have the expectation of its draw, with less noise.
+            known = self.name == self._process.response.name
+            own = self.distribution[:, block].moments() if known else (values, np.zeros(1))
+            means, variances = np.broadcast_arrays(*own)
+            parts.append(steady_moments(means, variances, span, values.min() >= 0))
+        (mean, sd, strays), index = np.concatenate(parts, axis=1), self._tails.min(axis=0)
+        mean, sd = np.where(index > 1, mean, np.nan), np.where(index > 2, sd, np.nan)
+        return Moments(mean, sd, np.where(np.isnan(mean), 0, strays).astype(int))
 
     def warn_of_failures(self) -> "Forecast":
         """Warn if more than 1% of the paths failed, and return the forecast."""
@@ -130,13 +192,18 @@ class Forecast:
         Returns
         -------
         pandas.DataFrame
-            ``mean`` and ``sd`` of the paths that did not fail (of all, if all did), and
-            ``median``, ``lower`` and ``upper`` of all paths.
+            ``mean``, ``sd``, ``median``, ``lower`` and ``upper``. The first two leave out paths
+            that stray, and are NaN where they do not exist or a few paths would rule them;
+            `notes` says which.
         """
         lower, median, upper = interval(self.values, prob)
-        sound = self.values if self.failed_paths.all() else self.values[~self.failed_paths]
-        moments = {"mean": sound.mean(axis=0), "sd": sound.std(axis=0)}
+        moments = {"mean": self._moments.mean, "sd": self._moments.sd}
         return pd.DataFrame(moments | {"median": median, "lower": lower, "upper": upper}, self.time)
+
+    def quantile(self, prob: float | Sequence[float]) -> Any:
+        """Return quantiles at each time."""
+        found = np.quantile(self.values, prob, axis=0, method="inverted_cdf")
+        return pd.DataFrame(found.T, self.time) if np.ndim(prob) else pd.Series(found, self.time)
 
     def regime_probabilities(self, submodel: str = "mean") -> pd.DataFrame:
         """Return the probability of each regime at each time.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_dgtm.families import Family
-from bayes_dgtm.forecasting.process import Conditional, Process
+from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import Paths
 from bayes_dgtm.utils import Array
 
@@ -69,7 +69,7 @@ def settle(process: Process, paths: Paths, bounds: Bounds) -> tuple[Paths, Array
     column = None if paths.column is None else _held(paths.column, max(lowest, 0.0))
     held = replace(given, predictors=[_held(own, 0.0) for own in given.predictors])
     return Paths(
-        values, column, Conditional(held, paths.conditional.regimes), paths.carried
+        values, column, paths.conditional._replace(distribution=held), paths.carried
     ), failed
 
 

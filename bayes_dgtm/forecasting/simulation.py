@@ -8,6 +8,7 @@ import numpy as np
 from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.forecasting.compiled import simulate_paths
+from bayes_dgtm.forecasting.extrapolation import bounded
 from bayes_dgtm.forecasting.given import read_parameters
 from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import MAX_PATHS, check_size, noise, one_step, spread
@@ -39,11 +40,11 @@ def simulate_model(
     return _on_own_rows(model, spread(parameters, paths), rng, bounds, scale).warn_of_failures()
 
 
-def simulate_fit(fit: Estimate, paths: int, random_seed: Seed, scale: str) -> Forecast:
+def simulate_fit(fit: Estimate, paths: int, random_seed: Seed, scale: str, bound: bool) -> Forecast:
     """Simulate the rows used recursively, from random posterior draws or from the estimates."""
     model, rng, paths = fit.model, generator(random_seed), whole(paths, "paths", 1, MAX_PATHS)
     check_size(paths, len(model.time))
-    parameters = fit.parameters[np.resize(rng.permutation(len(fit.parameters)), paths)]
+    parameters = bounded(fit, bound)[np.resize(rng.permutation(len(fit.parameters)), paths)]
     bounds = Bounds.of(model.design.family, model.design.y)
     return _on_own_rows(model, parameters, rng, bounds, scale).warn_of_failures()
 

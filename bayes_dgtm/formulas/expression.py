@@ -111,10 +111,11 @@ class Expression:
         return result
 
     @np.errstate(all="ignore")
-    def log_jacobian(self) -> np.ndarray:
-        """Return log |d expression / d column| over the axis, NaN where the value is missing."""
-        source, rows = Source.of(self._table), np.arange(len(self._table))
-        total = np.where(np.isnan(self.values), np.nan, 0.0)
+    def log_jacobian(self, source: Source | None = None, rows: ArrayLike = ()) -> np.ndarray:
+        """Return log |d expression / d column|, by default over the axis; NaN where missing."""
+        rows = np.arange(len(self._table)) if source is None else as_rows(rows)
+        source = source or Source.of(self._table)
+        total = np.where(np.isnan(self.at(source, rows)), np.nan, 0.0)
         for node, position in self._required_chain():
             inputs = [inner.at(source, rows) for inner in node.inputs]
             slope = INVERSES[node.function, position].slope(inputs.pop(position), *inputs)

@@ -46,7 +46,7 @@ def test_histories_side_by_side_read_their_own_calendar(series):
 
 def test_posterior_dynamics_have_spread_and_plots(posterior):
     skeleton = posterior.skeleton(300, draws=100)
-    response = posterior.impulse_response(4, draws=50, histories=3, random_seed=0)
+    response = posterior.impulse_response(4, draws=50, histories=20, random_seed=0)
     assert skeleton.summary()["probability"].sum() == pytest.approx(1)
     assert (response.summary()["lower"] < response.summary()["upper"]).all()
     assert len(response.plot().axes) == 2
