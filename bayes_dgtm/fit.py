@@ -348,8 +348,10 @@ class Fit[M: Model](Estimate, ABC):
         Returns
         -------
         pandas.DataFrame
-            ``statistic``, ``lags``, ``df`` and ``p_value``, for the residuals and for their squares.
-            The residuals lose a degree of freedom for each lag of the response in the mean.
+            ``statistic``, ``lags``, ``df``, ``p_value`` and ``scale``, for the residuals and for
+            their squares. The statistic over ``scale`` is held against χ² on ``df``. These allow
+            for what the fit takes out of the lags tested and, for the residuals, for a changing
+            variance.
         """
         return ljung_box(self, lags, kind, random_seed)
 
@@ -605,22 +607,44 @@ class MLFit[M: Model](Fit[M], MaximumLikelihood):
         labels = self.model.design.labels()
         return pd.DataFrame(self.uncertainty[0], labels, labels, copy=True)
 
-    def coefficients(self, prob: float = 0.9) -> pd.DataFrame:
+    def robust_covariance(self, errors: str = "robust") -> pd.DataFrame:
+        """Return a sandwich covariance of the coefficients, given the delay and thresholds.
+
+        Parameters
+        ----------
+        errors : str
+            As in `coefficients`.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        labels = self.model.design.labels()
+        return pd.DataFrame(self.sandwich(errors).covariance, labels, labels, copy=True)
+
+    def coefficients(self, prob: float = 0.9, *, errors: str = "robust") -> pd.DataFrame:
         """Return the estimates, with standard errors that take the delay and thresholds as known.
 
         Parameters
         ----------
         prob : float
             The confidence level of the Wald interval.
+        errors : {"robust", "hc3", "hac", "hc0", "model"}
+            What the intervals rest on. "hc3" is a small-sample sandwich with t quantiles, and "hac"
+            also allows for autocorrelation; "robust" takes the second if the rows' scores are
+            autocorrelated, and else the first. "hc0" is White's sandwich, and "model" is ``se``;
+            both use normal quantiles.
 
         Returns
         -------
         pandas.DataFrame
-            By (submodel, regime, term): ``estimate``, ``se``, ``lower``, ``upper`` and ``flag``.
-            The flag is ``"not estimable"`` for a term that is constant or collinear in its regime,
-            and ``"boundary"`` where the maximum is a limit and has no standard error.
+            By (submodel, regime, term): ``estimate``; ``se``, from the expected information;
+            ``robust_se``, except for "model"; ``lower``, ``upper`` and ``flag``. The flag is
+            ``"not estimable"`` for a term that is constant or collinear in its regime, and
+            ``"boundary"`` where the maximum is a limit and has no standard error.
+            ``attrs["errors"]`` says which kind was used.
         """
-        return ml_coefficients(self, prob)
+        return ml_coefficients(self, prob, errors)
 
     @property
     def profile(self) -> pd.DataFrame:
@@ -632,7 +656,7 @@ class MLFit[M: Model](Fit[M], MaximumLikelihood):
         """
         return profile_table(self)
 
-    def threshold_set(self, prob: float = 0.9) -> pd.DataFrame:
+    def threshold_set(self, prob: float = 0.9, *, errors: str = "robust") -> pd.DataFrame:
         """Return the thresholds that a likelihood-ratio test does not reject.
 
         The critical value is Hansen's, -2 log(1 - √prob). A candidate stands for the whole gap up
@@ -642,6 +666,9 @@ class MLFit[M: Model](Fit[M], MaximumLikelihood):
         ----------
         prob : float
             The confidence level.
+        errors : {"robust", "model"}
+            If robust, the critical value grows where the rows near the threshold are noisier than
+            the model says, by Hansen's (2000) correction.
 
         Returns
         -------
@@ -649,7 +676,7 @@ class MLFit[M: Model](Fit[M], MaximumLikelihood):
             ``delay``, ``lower`` and ``upper`` of each interval, which includes its lower end;
             with several thresholds, also ``cut``.
         """
-        return with_dates(self.model.design, threshold_set(self, prob))
+        return with_dates(self.model.design, threshold_set(self, prob, errors))
 
     def summary(self, prob: float = 0.9) -> Summary:  # noqa: D102 (documented in Fit)
         return summarise_maximum(self, probability(prob, "prob"))

@@ -297,55 +297,65 @@ class DGTM(Model):
         """
         return MLFit(self, maximise_likelihood(self, exact))
 
-    def dispersion_test(self) -> ScoreTest:
+    def dispersion_test(self, *, robust: bool = True) -> ScoreTest:
         """Test one constant dispersion against the model's dispersion submodel.
 
         The mean, the delay and the thresholds are estimated under the null. The statistic is U'I⁻¹U
-        with the expected information; for a Gaussian response in one regime it is Breusch and
-        Pagan's. A dispersion with a threshold of its own is tested at the mean's.
+        with the expected information. A dispersion with a threshold of its own is tested at the mean's.
+
+        Parameters
+        ----------
+        robust : bool
+            Take the variance of the dispersion's score from the data, so that heavy tails do not
+            pass for a varying dispersion. For a Gaussian response in one regime the test is then
+            Koenker's, and otherwise Breusch and Pagan's.
 
         Returns
         -------
         ScoreTest
             With ``statistic``, ``df`` and ``p_value``.
         """
-        return dispersion_test(self)
+        return dispersion_test(self, robust)
 
     def linearity_test(
         self,
         replicates: int = 499,
         random_seed: Seed = None,
         *,
+        submodel: str | None = None,
+        method: str = "score",
         progressbar: bool = True,
         n_jobs: int = 1,
     ) -> LinearityTest:
         """Test one regime fewer against the model, on the same rows.
 
-        The statistic is twice the gain in log likelihood, maximised over the delay and thresholds.
-        Replicates are simulated recursively from the null's estimates, or from the observed lags if
-        more than 1% of the paths run away. Unless the dispersion is shared, a change in it alone
-        counts as a regime.
+        The statistic is the largest over the delays and thresholds that leave the share ``trim`` of
+        the rows on either side, or 15% if the model has no ``trim``. Where the regimes' formulas
+        differ, every regime gets the terms of all.
 
         Parameters
         ----------
         replicates : int
             Up to 100,000. The p-value cannot fall below 1 / (replicates + 1).
         random_seed : int or numpy.random.Generator, optional
+        submodel : {"mean", "dispersion", "both"}, optional
+            Where to look for a change. By default in the mean, unless all its terms are shared.
+        method : {"score", "hansen", "likelihood_ratio"}
+            Hansen's (1996) score test fits only the null, and keeps its level under heavy tails
+            and, for the mean, under any changes of variance. "hansen" draws the slower replicates
+            of Hansen (2000) for the same statistic. The likelihood ratio tests all that switches
+            by refitting to simulated series, and needs the family to be right.
         progressbar : bool
         n_jobs : int
-            Worker processes, or -1 for all cores. The result does not depend on it.
+            Worker processes for the likelihood ratio, or -1 for all cores. The result does not
+            depend on it.
 
         Returns
         -------
         LinearityTest
             With ``statistic`` and ``p_value``.
-
-        Raises
-        ------
-        ModelError
-            If the model with one regime fewer is not a special case of this one.
         """
-        return linearity_test(self, replicates, random_seed, progressbar, n_jobs)
+        return linearity_test(self, replicates, random_seed, submodel, method, progressbar, n_jobs)
 
     def select_lags(
         self,

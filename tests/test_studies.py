@@ -31,7 +31,7 @@ def test_the_papers_design(method, rows, replicates):
     assert table["coverage"].min() >= paper_study.band(replicates, len(table))[0]
 
 
-@pytest.mark.parametrize("family", ["gaussian", "gamma"])
-def test_the_score_test_holds_its_size_and_has_power(family):
-    assert score_test.rejection_rate(family, 0, 100) <= stats.binom.ppf(0.999, 100, 0.05) / 100
-    assert score_test.rejection_rate(family, 0.5, 10) == 1
+@pytest.mark.parametrize("noise", ["normal", "t(5)", "gamma"])
+def test_the_score_test_holds_its_size_and_has_power(noise):
+    assert score_test.rejection_rate(noise, 0, 100) <= stats.binom.ppf(0.999, 100, 0.05) / 100
+    assert score_test.rejection_rate(noise, 0.8, 10) == 1

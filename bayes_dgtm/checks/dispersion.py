@@ -8,7 +8,7 @@ from scipy import special
 from bayes_dgtm.design.centring import Centring
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.baseline import fit_baseline, project
-from bayes_dgtm.inference.information import aliased, inverse, score_and_information
+from bayes_dgtm.inference.information import RowScores, aliased, inverse, score_and_information
 from bayes_dgtm.inference.ml import find_maximum
 from bayes_dgtm.inference.model import Model, rebuilt
 
@@ -25,7 +25,7 @@ class ScoreTest:
         return f"Score test of constant dispersion: χ² = {self.statistic:.4g} on {self.df} df, p = {self.p_value:.3g}"
 
 
-def dispersion_test(model: Model) -> ScoreTest:
+def dispersion_test(model: Model, robust: bool) -> ScoreTest:
     """Test one constant dispersion against the model's dispersion submodel."""
     if not model.design.family.has_dispersion:
         raise ModelError(f"The {model.design.family} family has no dispersion to test.")
@@ -54,4 +54,8 @@ def dispersion_test(model: Model) -> ScoreTest:
     # The null's own score is zero too, except where counts put its dispersion on the boundary.
     own, known = score_and_information(Centring(null), found.coefficients, found.split)
     statistic = max(float(score @ inverse(information) @ score - own @ inverse(known) @ own), 0.0)
+    if robust:
+        rows = RowScores(Centring(null), found.coefficients, found.split)
+        expected, seen = rows.weights[:, 1, 1].sum(), (rows.scores[:, 1] ** 2).sum()
+        statistic *= float(expected / seen) if min(expected, seen) > 0 else 1.0
     return ScoreTest(statistic, df, float(special.chdtrc(df, statistic)))

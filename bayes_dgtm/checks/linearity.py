@@ -1,47 +1,59 @@
-"""The sup-likelihood-ratio test of one regime fewer, with a parametric bootstrap."""
+"""The test of one regime fewer."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
+from bayes_dgtm.checks.sup_ratio import Bootstrap, sup_ratios
+from bayes_dgtm.checks.sup_score import Scan, restudentised_sup_scores, sup_scores
+from bayes_dgtm.design.centring import Centring
 from bayes_dgtm.design.design import Design
+from bayes_dgtm.design.predictors import SHARED
 from bayes_dgtm.errors import DGTMError, ModelError
-from bayes_dgtm.forecasting.process import Process
-from bayes_dgtm.forecasting.recursion import check_size, spread
-from bayes_dgtm.forecasting.replicate import replicate
-from bayes_dgtm.formulas import Terms
-from bayes_dgtm.inference.baseline import fit_baseline
-from bayes_dgtm.inference.ml import Maximum, find_maximum
+from bayes_dgtm.formulas.algebra import parse_terms
+from bayes_dgtm.inference.information import RowScores
+from bayes_dgtm.inference.ml import find_maximum
 from bayes_dgtm.inference.model import Model, rebuilt
 from bayes_dgtm.utils import Array
-from bayes_dgtm.utils.arguments import Seed, generator, whole
+from bayes_dgtm.utils.arguments import Seed, choice, generator, whole
 
-# Replicates in one task: enough to outweigh the cost of sending the models to a worker.
-_BATCH = 20
+#: Without a `trim`, a test leaves this share of the rows on either side of a threshold.
+TEST_TRIM = 0.15
 # Discrete data can tie the observed statistic, up to the fits' own accuracy.
 _TIE = 1e-6
+_STATISTICS = {
+    "score": "robust sup score",
+    "hansen": "robust sup score",
+    "likelihood_ratio": "sup LR",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class LinearityTest:
-    """A sup-likelihood-ratio statistic with its bootstrap p-value.
+    """The largest statistic over the delays and thresholds, with its bootstrap p-value.
 
     Attributes
     ----------
     statistic, p_value : float
+        If the score test takes several submodels, the statistic is that of the one with the
+        smallest p-value, which is multiplied by their number.
     regimes : int
         Under the alternative; the null has one fewer.
     replicates : numpy.ndarray
         The bootstrap statistics.
     failed : int
-        Recursive paths that ran away.
+        Recursive paths of the likelihood-ratio test that ran away.
     conditioned : bool
         Whether the bootstrap held the lags at their observed values.
     unfitted : int
         Replicates whose likelihood had no maximum; the p-value leaves them out.
     note : str
+    method : {"score", "hansen", "likelihood_ratio"}
+    submodels : tuple of str
+        Those that were tested.
     """
 
     statistic: float
@@ -52,60 +64,77 @@ class LinearityTest:
     conditioned: bool
     unfitted: int
     note: str
+    method: str
+    submodels: tuple[str, ...]
 
     def __repr__(self) -> str:
         return (
-            f"Test of {self.regimes - 1} against {self.regimes} regimes: sup LR = "
-            f"{self.statistic:.4g}, p = {self.p_value:.3g} from {len(self.replicates):,} "
-            f"replicates\n{self.note}"
+            f"Test of {self.regimes - 1} against {self.regimes} regimes in the "
+            f"{' and '.join(self.submodels)}: {_STATISTICS[self.method]} = {self.statistic:.4g}, "
+            f"p = {self.p_value:.3g} from {len(self.replicates):,} replicates\n{self.note}"
         ).strip()
 
 
 def linearity_test(
-    model: Model, replicates: int, random_seed: Seed, progressbar: bool, n_jobs: int
-) -> LinearityTest:
+    model: Model, replicates: int, random_seed: Seed, submodel: str | None, method: str,
+    progressbar: bool, n_jobs: int,
+) -> LinearityTest:  # fmt: skip
     """Test one regime fewer against the model, on the same rows."""
-    from bayes_dgtm.utils.parallel import run_tasks
-
     replicates, rng = whole(replicates, "replicates", 1, 100_000), generator(random_seed)
-    check_size(replicates, len(model.table))
-    null = _null(model)
-    statistic, found = _statistic(model.design, null.design)
-    estimate = null.design.splits.parameters(found.coefficients[None], found.split[None])
-    drawn = replicate(null, spread(estimate, replicates), rng)
-    feedback = Process.of(model).feeds_back(model.sample.orderings, model.sample.rows)
-    series = [
-        (
-            values,
-            drawn.column[k]
-            if drawn.column is not None and feedback and drawn.recursive[k]
-            else None,
-        )
-        for k, values in enumerate(drawn.values)
+    choice(method, "`method`", _STATISTICS)
+    model = _with_common_terms(model)
+    null, tested = _null(model), _tested(model.design, submodel, method)
+    if method != "likelihood_ratio":
+        results = _score_tests(model, null, tested, method, replicates, rng)
+    else:
+        results = [sup_ratios(_trimmed(model), null, replicates, rng, progressbar, n_jobs)]
+    p_values = [
+        float(1 + (one.replicates >= one.statistic - _TIE).sum()) / (1 + len(one.replicates))
+        for one in results
     ]
-    batches = run_tasks(
-        partial(_bootstrap, model, null),
-        [series[first : first + _BATCH] for first in range(0, replicates, _BATCH)],
-        n_jobs=n_jobs,
-        progressbar=progressbar,
-        description="Linearity test",
-    )
-    statistics = np.concatenate(batches)
-    statistics = statistics[~np.isnan(statistics)]
-    if not len(statistics):
-        raise ModelError("No bootstrap series could be fitted. Raise `trim`, or use fewer terms.")
-    conditioned, unfitted = feedback and drawn.column is None, replicates - len(statistics)
-    note = drawn.note or (
-        "The replicates are conditioned on the observed lags." if conditioned else ""
-    )
-    note += (
-        f" {unfitted:,} replicates could not be fitted and were left out." if unfitted > 0 else ""
-    )
-    p_value = float(1 + (statistics >= statistic - _TIE).sum()) / (1 + len(statistics))
-    regimes = model.specification.regimes
+    best = results[np.argmin(p_values)]
+    if len(results) > 1:
+        each = (f"{name} p = {p:.3g}" for name, p in zip(tested, p_values, strict=True))
+        best = best._replace(note=f"Each alone: {', '.join(each)}.")
     return LinearityTest(
-        statistic, p_value, regimes, statistics, drawn.failed, conditioned, unfitted, note.strip()
+        p_value=min(len(results) * min(p_values), 1.0),
+        regimes=model.specification.regimes,
+        method=method,
+        submodels=tested,
+        **best._asdict(),
     )
+
+
+def _with_common_terms(model: Model) -> Model:
+    """Give every regime the terms of all, so that one regime fewer is a special case."""
+    spec, changes = model.specification, {}
+    for submodel, argument in (("mean", "formula"), ("dispersion", "dispersion")):
+        if len(sides := set(spec.sides(submodel))) > 1:
+            offsets = [
+                0.0 if p.offset is None else p.offset for p in model.design.submodels[submodel]
+            ]
+            if not all(np.allclose(offset, offsets[0]) for offset in offsets):
+                raise ModelError(
+                    f"The regimes' {submodel} offsets differ, so a model with one regime fewer is "
+                    "not nested in this one. Give all regimes the same offset, or make it a term."
+                )
+            left = spec.response if submodel == "mean" else ""
+            changes[argument] = f"{left} ~ {_union(sorted(sides))}"
+    if not changes:
+        return model
+    delays = {"delay": model.delays, "delay_weights": spec.delay_weights} if model.delays else {}
+    try:
+        return rebuilt(
+            model, None, **changes, **delays, regimes=spec.regimes, priors=None, subset=model.time
+        )
+    except DGTMError as error:
+        raise ModelError(f"The test gives every regime the terms of all. {error}") from None
+
+
+def _union(sides: Sequence[str]) -> str:
+    terms = [term for side in sides for term in parse_terms(side)]
+    intercept = "0" if all(term.factors for term in terms) else "1"
+    return " + ".join([intercept, *dict.fromkeys(term.written for term in terms if term.factors)])
 
 
 def _null(model: Model) -> Model:
@@ -116,12 +145,6 @@ def _null(model: Model) -> Model:
         raise ModelError(
             "With several fixed `thresholds` it is not clear which to drop. Leave them free."
         )
-    for submodel, sides in model.sample.terms.items():
-        if not all(_same(sides[0], terms) for terms in sides):
-            raise ModelError(
-                f"The regimes' {submodel} terms differ, so a model with one regime fewer is not "
-                "nested in this one. Test with one formula that holds the terms of all regimes."
-            )
     return rebuilt(
         model,
         formula=spec.formula[0],
@@ -134,29 +157,82 @@ def _null(model: Model) -> Model:
     )
 
 
-def _same(first: Terms, second: Terms) -> bool:
-    one, other = (0.0 if terms.offset is None else terms.offset for terms in (first, second))
-    same_terms = set(first.names) == set(second.names) and first.has_eta == second.has_eta
-    return same_terms and np.allclose(one, other, equal_nan=True)
+def _tested(design: Design, submodel: str | None, method: str) -> tuple[str, ...]:
+    switching = tuple(dict.fromkeys(c.submodel for c in design.coefficients if c.regime != SHARED))
+    if submodel is not None:
+        choice(submodel, "`submodel`", [*design.submodels, "both"])
+    if method == "hansen" and (submodel or switching[0]) != "mean":
+        raise ModelError("method='hansen' tests the mean alone. Use method='score'.")
+    if submodel == "both" or (submodel is None and method == "likelihood_ratio"):
+        return switching
+    submodel = submodel or switching[0]
+    if submodel not in switching:
+        raise ModelError(f"Nothing in this model's {submodel} switches, so it cannot be tested.")
+    if method == "likelihood_ratio" and len(switching) > 1:
+        raise ModelError(
+            f"The likelihood ratio tests all that switches. To test the {submodel} alone, use "
+            "method='score', or list the other terms in `shared`."
+        )
+    return (submodel,)
 
 
-def _statistic(design: Design, null: Design) -> tuple[float, Maximum]:
-    """Return the likelihood-ratio statistic, and the null's maximum."""
-    larger, smaller = (find_maximum(d, fit_baseline(d), margin=0.0) for d in (design, null))
-    return max(2 * float(larger.log_likelihood - smaller.log_likelihood), 0.0), smaller
+def _trimmed(model: Model) -> Model:
+    """Return the model with the test's own trimming, if it has none and the ties allow that."""
+    if model.specification.trim is None:
+        with suppress(DGTMError):
+            return rebuilt(model, trim=TEST_TRIM, priors=None)
+    return model
 
 
-def _bootstrap(model: Model, null: Model, series: list[tuple[Array, Array | None]]) -> list[float]:
-    """Return the statistic of each series: its responses, and its column if the lags are its own."""
-    statistics, name = [], Process.of(model).column
-    for values, column in series:
-        try:
-            if column is None:
-                designs = [replace(m.design, y=np.array(values)) for m in (model, null)]
-            else:
-                data = model.table.with_column(name, column)
-                designs = [rebuilt(m, data, priors=None).design for m in (model, null)]
-            statistics.append(_statistic(*designs)[0])
-        except DGTMError:
-            statistics.append(math.nan)
-    return statistics
+def _score_tests(
+    model: Model,
+    null: Model,
+    tested: Sequence[str],
+    method: str,
+    replicates: int,
+    rng: np.random.Generator,
+) -> list[Bootstrap]:
+    found = find_maximum(null.design, null.baseline, margin=0.0)
+    rows = RowScores(Centring(null.design), found.coefficients, found.split)
+    # A child stream, or data simulated from the same seed would share their random numbers.
+    rng, results = rng.spawn(1)[0], []
+    statistics = sup_scores if method == "score" else restudentised_sup_scores
+    for name in tested:
+        scans = _scans(model, null.design, found.split, name, TEST_TRIM)
+        scans = scans or _scans(model, null.design, found.split, name, 0.0)
+        if not scans:
+            raise ModelError(
+                f"No regime of the model with {null.specification.regimes} has rows enough to be "
+                "split again. Lower `trim`, or use fewer terms."
+            )
+        place = list(null.design.submodels).index(name)
+        results.append(
+            Bootstrap(*statistics(rows, place, scans, replicates, rng), conditioned=True)
+        )
+    return results
+
+
+def _scans(model: Model, null: Design, split: Array, submodel: str, share: float) -> list[Scan]:
+    """Return where one more threshold may lie: at any delay, or else within the null's regimes."""
+    design, trim, count = model.design, model.specification.trim, len(null.y)
+    if null.splits.cuts:
+        tracks = null.splits.tracks
+        own = [(split[0], np.isfinite(tracks.cut_weight[split[0]]).any(axis=0))]
+    else:
+        tracks, cut = design.splits.tracks, design.rule.leader(submodel)
+        firsts = range(0, len(tracks.ordering), len(design.rule.sequences))
+        own = [(track, np.isfinite(tracks.cut_weight[track, cut])) for track in firsts]
+    shared = {c.term for c in design.coefficients if c[:2] == (submodel, SHARED)}
+    ends, scans = [0, *split[1:], count], []
+    for predictor, low, high in zip(null.submodels[submodel], ends, ends[1:], strict=False):
+        free = predictor.index[[name not in shared for name in predictor.names]]
+        rows = share * (high - low) if trim is None else trim * count
+        least = max(math.ceil(rows - 1e-9), len(free) + 1)
+        for track, candidates in own:
+            allowed = candidates[low + 1 : max(high - least, low) + 1].copy()
+            allowed[: least - 1] = False
+            if allowed.any():
+                scans.append(
+                    Scan(tracks.order[tracks.ordering[track], low:high].copy(), allowed, free)
+                )
+    return scans

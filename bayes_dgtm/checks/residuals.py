@@ -7,10 +7,12 @@ import pandas as pd
 from scipy import special
 
 from bayes_dgtm.checks.predictive import point_masses, predictor_blocks, with_gaps
+from bayes_dgtm.design.centring import Centring
 from bayes_dgtm.design.distribution import Distribution
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.families.links import LINKS
 from bayes_dgtm.inference.estimates import Estimate
+from bayes_dgtm.inference.information import RowScores, whitening
 from bayes_dgtm.inference.model import Model
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import Seed, choice, generator, whole
@@ -94,18 +96,75 @@ def ljung_box(fit: Estimate, lags: int | None, kind: str, random_seed: Seed) -> 
         if lags is None
         else whole(lags, "lags", order + 1, count - 1)
     )
-    rows = []
-    for values, fitted in zip(series.values(), (order, 0), strict=True):
+    at, rows = _typical_scores(fit), []
+    for submodel, values in enumerate(series.values()):
         correlations, variances = autocorrelations(values, lags)
         seen = variances > 0
-        statistic, df = (
-            np.sum(correlations[seen] ** 2 / variances[seen]),
-            max(seen.sum() - fitted, 0),
-        )
-        rows.append((statistic, lags, df, special.chdtrc(df, statistic) if df else np.nan))
-    return pd.DataFrame(
-        rows, pd.Index(series, name="series"), ["statistic", "lags", "df", "p_value"]
+        statistic = np.sum(correlations[seen] ** 2 / variances[seen])
+        values = np.nan_to_num((values - np.nanmean(values)) / np.nanstd(values))
+        # The same allowance for the squares would rest on eighth moments.
+        inflation = _clustering(values, lags, fit.model) if submodel == 0 else np.ones(lags)
+        absorbed = _absorbed(values, lags, fit.model, at, submodel)
+        scale, df = _scaled_chi_square(inflation[seen], absorbed[seen])
+        rows.append((statistic, lags, df, special.chdtrc(df, statistic / scale), scale))
+    columns = ["statistic", "lags", "df", "p_value", "scale"]
+    return pd.DataFrame(rows, pd.Index(series, name="series"), columns)
+
+
+def _typical_scores(fit: Estimate) -> RowScores:
+    """Return the scores at the estimates, or at a central draw of the most probable delay."""
+    design, drawn = fit.model.design, fit.parameters
+    drawn = drawn[drawn.ordering == np.bincount(drawn.ordering).argmax()]
+    values = np.column_stack([drawn.coefficients, drawn.all_thresholds])
+    distance = (np.abs(values - np.median(values, axis=0)) / (values.std(axis=0) + 1e-300)).sum(
+        axis=1
     )
+    central = drawn[distance.argmin(keepdims=True)]
+    split = design.splits.locate(central.ordering, central.all_thresholds)[0]
+    return RowScores(Centring(design), central.coefficients[0], split)
+
+
+def _clustering(values: Array, lags: int, model: Model) -> Array:
+    """Return by how much a changing variance inflates that of each autocorrelation (Diebold 1986)."""
+    from bayes_dgtm.spectral.covariance import lagged_products
+
+    present = np.nan_to_num(with_gaps(model, np.ones(len(model.time))))
+    pairs = np.rint(lagged_products(present, lags)[1:])
+    return np.maximum(lagged_products(values**2, lags)[1:], 0.0) / np.maximum(pairs, 1)
+
+
+def _absorbed(values: Array, lags: int, model: Model, at: RowScores, submodel: int) -> Array:
+    """Return what the fit takes out of each autocorrelation, by (lag, direction).
+
+    That is the lagged series' correlation with the submodel's terms (Box and Pierce 1970). So a lag
+    of the response costs a degree of freedom only as far as the lags tested reach it.
+    """
+    steps, root = (
+        model.sample.rows - model.sample.rows[0],
+        np.sqrt(at.weights[:, submodel, submodel]),
+    )
+    own = model.design.positions(list(model.design.submodels)[submodel])
+    terms = np.vstack([part[:, submodel, own] for _, part in at.blocks()]) * root[:, None]
+    terms = terms @ whitening(terms.T @ terms)
+    scores = np.divide(at.scores[:, submodel], root, out=np.zeros(len(root)), where=root > 0)
+    # The estimates take out only what the series has in common with the score.
+    likeness = values[steps] @ scores / (np.linalg.norm(scores) * len(steps) ** 0.5 or 1.0)
+    padded, used = np.r_[values, np.zeros(lags)], np.zeros((lags, terms.shape[1]))
+    for lag in range(1, lags + 1):
+        earlier = padded[steps - lag]
+        used[lag - 1] = earlier @ terms / (np.linalg.norm(earlier) or 1.0)
+    return likeness * used
+
+
+def _scaled_chi_square(inflation: Array, absorbed: Array) -> tuple[float, float]:
+    """Match the statistic's mean and variance by a multiple of χ² (Satterthwaite 1946)."""
+    directions, sizes, _ = np.linalg.svd(absorbed, full_matrices=False)
+    taken = np.sqrt(inflation)[:, None] * directions * sizes.clip(max=1.0)
+    # The autocorrelations' covariance is diag(inflation) - taken taken'.
+    each = (taken**2).sum(axis=1)
+    mean = (inflation - each).sum()
+    squares = inflation @ (inflation - 2 * each) + ((taken.T @ taken) ** 2).sum()
+    return (squares / mean, mean**2 / squares) if min(mean, squares) > 1e-9 else (np.nan, np.nan)
 
 
 def _order(model: Model) -> int:

@@ -9,9 +9,10 @@ import numpy as np
 from bayes_dgtm.design.centring import Centring
 from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.inference.convergence import Convergence
-from bayes_dgtm.inference.information import aliased, inverse, score_and_information
+from bayes_dgtm.inference.information import RowScores, aliased, inverse, score_and_information
 from bayes_dgtm.inference.ml import EXACT_WITHIN, Maximum, find_maximum
 from bayes_dgtm.inference.model import Model
+from bayes_dgtm.inference.sandwich import ERRORS, Sandwich, likelihood_ratio_scales, sandwich
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import choice
 
@@ -59,13 +60,44 @@ class MaximumLikelihood(Estimate):
             maximum.coefficients[None], maximum.split[None]
         )
 
+    def row_scores(self) -> RowScores:
+        """Return each row's part in the score and the information."""
+        return RowScores(Centring(self.model.design), self.maximum.coefficients, self.maximum.split)
+
+    def sandwich(self, errors: str = "robust") -> Sandwich:
+        """Return the covariance of the reported coefficients, estimated in one of several ways."""
+        if choice(errors, "`errors`", ERRORS) not in self._sandwiches:
+            covariance, flags = self.uncertainty
+            found = Sandwich(covariance, np.full(len(flags), np.inf), errors)
+            if errors != "model":
+                found = sandwich(
+                    self.row_scores(), self._information, self.model.sample.rows, errors
+                )
+                found.covariance[np.isnan(covariance)] = np.nan
+            self._sandwiches[errors] = found
+        return self._sandwiches[errors]
+
+    @cached_property
+    def ratio_scales(self) -> Array:
+        """By how much the data's noise inflates each threshold's likelihood ratio."""
+        return likelihood_ratio_scales(self.row_scores(), self.maximum.split)
+
+    @cached_property
+    def _sandwiches(self) -> dict[str, Sandwich]:
+        return {}
+
+    @cached_property
+    def _information(self) -> Array:
+        centring = Centring(self.model.design)
+        return score_and_information(centring, self.maximum.coefficients, self.maximum.split)[1]
+
     @cached_property
     def uncertainty(self) -> tuple[np.ndarray, np.ndarray]:
         """The covariance of the reported coefficients, and a flag for each."""
         design = self.model.design
         centring = Centring(design)
         point = centring, self.maximum.coefficients, self.maximum.split
-        information = score_and_information(*point)[1]
+        information = self._information
         centred, flags = inverse(information), np.full(len(information), "", object)
         flags[aliased(score_and_information(*point, weighted=False)[1])] = "not estimable"
         se = np.where(aliased(information), np.inf, np.sqrt(np.diag(centred)))

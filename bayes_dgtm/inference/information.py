@@ -1,14 +1,17 @@
 """The score and the expected information of all coefficients at one split."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from bayes_dgtm.design.centring import Centring
 from bayes_dgtm.design.design import Design
 from bayes_dgtm.design.predictors import Predictor
-from bayes_dgtm.kernels.rows import GRADIENT
+from bayes_dgtm.kernels.rows import GRADIENT, OBSERVED, pair
 from bayes_dgtm.utils import Array
 
 _ALIASED = 1e-10
+_CELLS = 2_000_000  # of a block of rows
 
 
 def score_and_information(
@@ -26,11 +29,7 @@ def score_and_information(
     states = design.splits.row_states(split)
     for state, predictors in enumerate(design.states):
         rows = np.flatnonzero(states == state)
-        jacobians = [_jacobian(centring, p, coefficients, given.eta, rows) for p in predictors]
-        if predictors[1].has_eta and weighted:  # the mean's terms act on the dispersion too
-            (x, of_mean), (z, own) = jacobians[:2]
-            slope = coefficients[predictors[1].index[-1]]
-            jacobians[1] = np.hstack([slope * x, z]), np.concatenate([of_mean, own])
+        jacobians = _jacobians(centring, predictors, coefficients, given.eta, rows, weighted)
         for a, (left, row) in enumerate(jacobians):
             np.add.at(score, row, scores[a, rows] @ left)
             for b, (right, column) in enumerate(jacobians):
@@ -39,6 +38,80 @@ def score_and_information(
                         information, np.ix_(row, column), (left.T * weights[a, b, rows]) @ right
                     )
     return score, information
+
+
+class RowScores:
+    """Each row's part in the score and the information, at given reported coefficients.
+
+    Attributes
+    ----------
+    scores : numpy.ndarray
+        The log density's derivatives by the predictors, by (row, submodel).
+    weights : numpy.ndarray
+        Their expected information, by (row, submodel, submodel).
+    """
+
+    def __init__(self, centring: Centring, coefficients: Array, split: Array) -> None:
+        design = centring.design
+        self.centring, self.coefficients = centring, coefficients
+        self.given, self.states = (
+            design.at_split(coefficients, split),
+            design.splits.row_states(split),
+        )
+        self.scores = self.given.terms(design.y, GRADIENT)[1:].T
+        self.weights = self.given.information(design.y).transpose(2, 0, 1)
+
+    def blocks(self) -> Iterator[tuple[slice, Array]]:
+        """Yield some rows at a time, with their `jacobian`."""
+        length = max(_CELLS // (self.scores.shape[1] * len(self.coefficients)), 1)
+        for first in range(0, len(self.scores), length):
+            yield (rows := slice(first, first + length)), self.jacobian(rows)
+
+    def observed_information(self) -> Array:
+        """Return minus the log likelihood's second derivatives by the centred coefficients."""
+        design, count = self.centring.design, self.scores.shape[1]
+        places = [[pair(a, b, count) for b in range(count)] for a in range(count)]
+        weights = self.given.terms(design.y, OBSERVED)[1 + count :][places].transpose(2, 0, 1)
+        total = np.zeros((len(self.coefficients),) * 2)
+        for rows, jacobian in self.blocks():
+            total += np.tensordot(jacobian, weights[rows] @ jacobian, ([0, 1], [0, 1]))
+            for state, (_, dispersion, *_) in enumerate(design.states):
+                if dispersion.has_eta:  # λ multiplies the mean's coefficients
+                    product = (self.scores[rows, 1] * (self.states[rows] == state)) @ jacobian[:, 0]
+                    total[dispersion.index[-1]] -= product
+                    total[:, dispersion.index[-1]] -= product
+        return total
+
+    def jacobian(self, rows: slice = slice(None), through_eta: bool = True) -> Array:
+        """Return the predictors' derivatives by (row, submodel, centred coefficient)."""
+        states, first = self.states[rows], rows.start or 0
+        dense = np.zeros((len(states), self.scores.shape[1], len(self.coefficients)))
+        for state, predictors in enumerate(self.centring.design.states):
+            own = np.flatnonzero(states == state)
+            parts = _jacobians(
+                self.centring,
+                predictors,
+                self.coefficients,
+                self.given.eta,
+                first + own,
+                through_eta,
+            )
+            for submodel, (columns, index) in enumerate(parts):
+                for column, k in zip(columns.T, index, strict=True):
+                    dense[:, submodel, k][own] += column
+        return dense
+
+
+def _jacobians(
+    centring: Centring, predictors: Sequence[Predictor], coefficients: Array, eta: Array,
+    rows: Array, through_eta: bool,
+) -> list[tuple[Array, Array]]:  # fmt: skip
+    jacobians = [_jacobian(centring, p, coefficients, eta, rows) for p in predictors]
+    if predictors[1].has_eta and through_eta:  # the mean's terms act on the dispersion too
+        (x, of_mean), (z, own) = jacobians[:2]
+        slope = coefficients[predictors[1].index[-1]]
+        jacobians[1] = np.hstack([slope * x, z]), np.concatenate([of_mean, own])
+    return jacobians
 
 
 def _jacobian(
@@ -89,3 +162,13 @@ def inverse(information: Array) -> Array:
     covariance = np.zeros_like(information)
     covariance[np.ix_(kept, kept)] = np.linalg.inv(information[np.ix_(kept, kept)] * scale) * scale
     return covariance
+
+
+def whitening(information: Array) -> Array:
+    """Return the combinations, as columns, of the unaliased coefficients that have unit information."""
+    kept = np.flatnonzero(~aliased(information))
+    scale = np.diag(information)[kept] ** -0.5
+    root = np.linalg.cholesky(information[np.ix_(kept, kept)] * np.outer(scale, scale))
+    columns = np.zeros((len(information), len(kept)))
+    columns[kept] = scale[:, None] * np.triu(np.linalg.inv(root.T))
+    return columns

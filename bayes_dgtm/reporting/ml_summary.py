@@ -13,6 +13,13 @@ from bayes_dgtm.reporting.summary import Section, Summary
 
 _PIECES_SHOWN = 4
 _FEW_ROWS_RULE = 0.05
+_ERRORS_LINES = {
+    "hc3": "Intervals use robust_se, which allows for heavy tails and uneven noise.",
+    "hac": (
+        "Intervals use robust_se, which allows for heavy tails, uneven noise and autocorrelation, "
+        "since the rows' scores are autocorrelated."
+    ),
+}
 _FLAG_NOTES = {
     "not estimable": "Not estimable, being constant or collinear within the regime: {}.",
     "boundary": (
@@ -74,8 +81,9 @@ def summarise_maximum(fit: MaximumLikelihood, prob: float) -> Summary:
             "their standard errors are not to be trusted. Leave out eta, raise `trim`, or use fit()."
         )
     notes += wording.dropped_delays(model)
+    lines = [_ERRORS_LINES[table.attrs["errors"]]]
     table = table if (table["flag"] != "").any() else table.drop(columns="flag")
-    sections.append(Section(f"Coefficients, with {100 * prob:g}% intervals", table=table))
+    sections.append(Section(f"Coefficients, with {100 * prob:g}% intervals", lines, table))
     return Summary("Maximum-likelihood fit", facts, sections, notes)
 
 
@@ -128,7 +136,7 @@ def side_by_side(fit: Posterior, ml: MaximumLikelihood, prob: float) -> pd.DataF
     rows = np.hstack(
         [
             posterior[["mean", "sd", "lower", "upper"]],
-            classical[["estimate", "se", "lower", "upper"]],
+            classical[["estimate", "robust_se", "lower", "upper"]],
         ]
     ).tolist()
     labels = list(posterior.index)

@@ -8,22 +8,26 @@ from scipy import special
 
 from bayes_dgtm.design.design import require_regimes
 from bayes_dgtm.inference.estimates import MaximumLikelihood
-from bayes_dgtm.utils.arguments import probability
+from bayes_dgtm.inference.sandwich import ERRORS
+from bayes_dgtm.utils.arguments import choice, probability
 
 
-def ml_coefficients(fit: MaximumLikelihood, prob: float) -> pd.DataFrame:
+def ml_coefficients(fit: MaximumLikelihood, prob: float, errors: str = "robust") -> pd.DataFrame:
     """Return the estimates, with standard errors that take the delay and thresholds as known."""
-    covariance, flags = fit.uncertainty
+    (covariance, flags), robust = fit.uncertainty, fit.sandwich(errors)
     estimate = np.where(flags == "not estimable", np.nan, fit.maximum.coefficients)
-    se = np.sqrt(np.diag(covariance))
-    margin = special.ndtri((1 + probability(prob, "prob")) / 2) * se
+    se = np.sqrt(np.diag(robust.covariance))
+    margin = special.stdtrit(robust.df, (1 + probability(prob, "prob")) / 2) * se
     columns = {
         "estimate": estimate,
-        "se": se,
+        "se": np.sqrt(np.diag(covariance)),
+        "robust_se": se,
         "lower": estimate - margin,
         "upper": estimate + margin,
     }
-    return pd.DataFrame(columns | {"flag": flags}, fit.model.design.labels())
+    table = pd.DataFrame(columns | {"flag": flags}, fit.model.design.labels())
+    table.attrs["errors"] = robust.errors
+    return table.drop(columns="robust_se") if errors == "model" else table
 
 
 def profile_table(fit: MaximumLikelihood) -> pd.DataFrame:
@@ -46,13 +50,14 @@ def profile_table(fit: MaximumLikelihood) -> pd.DataFrame:
     )
 
 
-def threshold_set(fit: MaximumLikelihood, prob: float) -> pd.DataFrame:
+def threshold_set(fit: MaximumLikelihood, prob: float, errors: str = "robust") -> pd.DataFrame:
     """Return the thresholds that a likelihood-ratio test does not reject."""
     design, found = fit.model.design, fit.maximum
     require_regimes(design)
-    inside = found.profile >= fit.log_likelihood + math.log(
-        1 - math.sqrt(probability(prob, "prob"))
-    )
+    depth = np.full(design.splits.cuts, -math.log(1 - math.sqrt(probability(prob, "prob"))))
+    if choice(errors, "`errors`", ERRORS) != "model":
+        depth *= fit.ratio_scales
+    inside = found.profile >= fit.log_likelihood - depth[found.which]
     splits, which = found.splits[inside], found.which[inside]
     lower, upper = (ends[np.arange(len(which)), which] for ends in design.splits.gaps(splits))
     gaps = pd.DataFrame(

@@ -4,9 +4,10 @@ import sys
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from scipy import stats
+from scipy import signal, stats
 
 import bayes_dgtm as dg
+from benchmarks.linearity import simulate
 
 FAMILIES = [
     "gaussian", "lognormal", "gamma", "inverse_gaussian", "poisson", "negative_binomial",
@@ -26,6 +27,7 @@ def test_every_family_has_normal_quantile_residuals(two_regimes, quick, family):
         quantile = fit.residuals()
         assert quantile.index.equals(model.time)
         assert stats.kstest(quantile, "norm").pvalue > 0.01
+        assert (fit.ljung_box()["p_value"] > 0.001).all()
         for kind in ("pearson", "deviance"):
             assert stats.spearmanr(fit.residuals(kind), quantile).statistic > 0.85
 
@@ -49,11 +51,32 @@ def test_pearson_and_deviance_equal_statsmodels(two_regimes, family, reference):
     np.testing.assert_allclose(fit.residuals("deviance") * scale, glm.resid_deviance, atol=1e-3)
 
 
-def test_ljung_box_equals_statsmodels(lynx):
-    found, values = lynx.ljung_box(12), lynx.residuals()
+def test_ljung_box_equals_statsmodels_on_a_long_autoregression():
+    y = signal.lfilter([1], [1, -0.5, 0.3], np.random.default_rng(0).normal(size=20_000))
+    fit = dg.DGTM("y ~ lag(y, [1, 2])", {"y": y}, regimes=1).fit_ml()
+    found, values = fit.ljung_box(12), fit.residuals()
     for name, series, order in (("residuals", values, 2), ("squared residuals", values**2, 0)):
-        expected = sm.stats.acorr_ljungbox(series, [12], model_df=order).iloc[0]
-        np.testing.assert_allclose(found.loc[name, ["statistic", "p_value"]], expected)
+        statistic, p_value = sm.stats.acorr_ljungbox(series, [12], model_df=order).iloc[0]
+        assert found.loc[name, "statistic"] == pytest.approx(statistic)
+        np.testing.assert_allclose(
+            found.loc[name, ["df", "p_value"]], [12 - order, p_value], atol=0.02
+        )
+
+
+def test_ljung_box_charges_nothing_for_lags_beyond_those_tested():
+    lags, polynomial = [1, 24, 48, 168], np.r_[1, np.zeros(168)]
+    polynomial[lags] = [-0.3, -0.2, -0.15, -0.2]
+    y = signal.lfilter([1], polynomial, np.random.default_rng(0).normal(size=8000))
+    row = dg.DGTM(f"y ~ lag(y, {lags})", {"y": y}, regimes=1).fit_ml().ljung_box().iloc[0]
+    assert (row["lags"], row["df"]) == (14, pytest.approx(13, abs=0.5))
+
+
+def test_ljung_box_holds_its_level_under_garch():
+    rng, rejected = np.random.default_rng(0), 0
+    for _ in range(200):
+        fit = dg.DGTM("y ~ lag(y)", {"y": simulate("garch", 600, rng)}, regimes=1).fit_ml()
+        rejected += fit.ljung_box()["p_value"].iloc[0] < 0.05
+    assert stats.binom.ppf(0.001, 200, 0.05) <= rejected <= stats.binom.ppf(0.999, 200, 0.05)
 
 
 def test_ljung_box_leaves_gaps_open():

@@ -277,7 +277,10 @@ def test_unbounded_candidates_are_excluded_and_counted():
 def test_threshold_set_holds_whole_gaps():
     model = dg.DGTM("log10(lynx) ~ lag(log10(lynx), [1, 2])", dg.load_data("lynx"))
     fit, observed = model.fit_ml(), np.unique(np.log10(dg.load_data("lynx")["lynx"][:-2]))
-    profile, pieces = fit.profile.query("delay == 2"), fit.threshold_set(0.95).query("delay == 2")
+    profile, pieces = (
+        fit.profile.query("delay == 2"),
+        fit.threshold_set(0.95, errors="model").query("delay == 2"),
+    )
     covered = [((pieces["lower"] <= r) & (r < pieces["upper"])).any() for r in profile["threshold"]]
     assert covered == list(2 * (fit.log_likelihood - profile["log_likelihood"]) <= 7.352)
     assert np.isin(pieces[["lower", "upper"]], observed).all()
@@ -329,7 +332,7 @@ def test_gamma_score_test_by_its_formula():
     z = np.column_stack([np.ones(299), data["z"][1:], eta])
     z = np.hstack([z * upper[:, None], z * ~upper[:, None]])
     explained = z @ np.linalg.lstsq(z, score)[0]
-    test = model.dispersion_test()
+    test = model.dispersion_test(robust=False)
     assert (test.statistic, test.df) == (
         pytest.approx(explained @ explained / (k**2 * special.polygamma(1, k) - k)),
         5,

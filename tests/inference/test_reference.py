@@ -79,7 +79,7 @@ def test_least_squares(case):
 
 @cases("score")
 def test_breusch_pagan(case):
-    test = build(case).dispersion_test()
+    test = build(case).dispersion_test(robust=False)
     assert (test.statistic, test.df, test.p_value) == pytest.approx(
         (case["statistic"], case["df"], case["p_value"]), rel=1e-6
     )

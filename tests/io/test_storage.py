@@ -277,4 +277,4 @@ def test_format_1_stays_readable(method):
     np.testing.assert_allclose(fit.regime_probabilities().sum(), expected["rows"])
     assert str(fit.model.table.future(1)[0]) == expected["next"]
     if method == "ml":
-        np.testing.assert_allclose(fit.threshold_set(), expected["threshold_set"])
+        np.testing.assert_allclose(fit.threshold_set(errors="model"), expected["threshold_set"])
