@@ -49,6 +49,12 @@ def is_written_as_dates(column: pd.Series) -> bool:
     return 2 * len(dated) > len(some) and not clock
 
 
+def fits_format(column: pd.Series, date_format: str) -> bool:
+    """Tell whether the first cells that are present are all dates in this format."""
+    some = column.iloc[:20].dropna().astype(str).str.strip()
+    return len(some) > 0 and not _read(some, date_format, zoned=True).hasnans
+
+
 def as_times(
     column: pd.Series, date_format: str | None = None, zoned: bool = False, codes: bool = True
 ) -> pd.Index:

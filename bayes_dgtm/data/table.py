@@ -52,8 +52,13 @@ class Reading:
 
     def rule(self, frame: pd.DataFrame) -> TimeRule:
         """Return the rule for more data, with the same columns of times if they have them."""
-        same = self.time and all(has_name(frame, name) for name in self.time.values())
-        return TimeRule(self.time if same else None, self.time_zone, self.row_order)
+        parts, index = self.time or {}, frame.index
+        same = parts and all(has_name(frame, name) for name in parts.values())
+        if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and len(parts) > 1:
+            # An index that the parts have already gone into is whole.
+            joined = isinstance(index, pd.DatetimeIndex) and not index.is_normalized
+            same = same and parts.get("date") is not None and (parts["date"] in frame or not joined)
+        return TimeRule(parts if same else None, self.time_zone, self.row_order)
 
 
 class Table:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_dgtm.data.dates import MONTH_NAME, is_typed_as_dates, is_written_as_dates, read_clock
-from bayes_dgtm.data.table_input import column_or_level, has_name, place, unknown_column
+from bayes_dgtm.data.table_input import LINE, column_or_level, has_name, place, unknown_column
 from bayes_dgtm.data.time_parts import PARTS, SUFFICIENT, assemble, named_part, read_code
 from bayes_dgtm.errors import DataError
 from bayes_dgtm.utils import Array
@@ -34,7 +34,7 @@ def parts_given(frame: pd.DataFrame, time: Any) -> Parts:
         if has_name(frame, entry) or not name:
             part, name = "", entry
         if not has_name(frame, name):
-            known = [*frame.columns, *(str(level) for level in frame.index.names if level)]
+            known = [*frame.columns, *(str(x) for x in frame.index.names if x not in (None, LINE))]
             raise DataError(f"time={name!r}: {unknown_column(name, known)}")
         if not part and len(entries) > 1:
             part = _part_in_list(column_or_level(frame, name), list(parts), count == len(entries))

@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_dgtm.data.dates import (
     as_times,
     as_zone,
+    fits_format,
     in_zone,
     is_typed_as_dates,
     is_written_as_dates,
@@ -97,9 +98,8 @@ class TimeRule:
         return self._read(frame, {"date": counters[0]}) if counters else None
 
     def _is_dated(self, column: pd.Series) -> bool:
-        if self.date_format is not None and column.dtype.kind in "Oif":
-            with suppress(DataError):
-                return len(as_times(column.iloc[:20].dropna(), self.date_format, True)) > 0
+        if self.date_format is not None and fits_format(column, self.date_format):
+            return True
         return is_written_as_dates(column)
 
     def _is_coded(self, column: pd.Series) -> bool:

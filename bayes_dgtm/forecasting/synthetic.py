@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_dgtm.data.table import Table, as_table
+from bayes_dgtm.data.timing import Time
 from bayes_dgtm.design.building import lay_out
 from bayes_dgtm.design.rows import read_terms
 from bayes_dgtm.design.specification import KEYS, Specification, specify
@@ -37,6 +38,10 @@ def simulate(
     dispersion: str | Sequence[str] = "~ 1",
     threshold: str | None = None,
     trials: str | int | None = None,
+    time: Time = None,
+    time_zone: str | None = None,
+    row_order: bool = False,
+    missing: Any = None,
     initial: float = 1.0,
     burn_in: int = 200,
     paths: int | None = None,
@@ -46,7 +51,7 @@ def simulate(
 
     Parameters
     ----------
-    formula, family, link, dispersion, threshold, trials
+    formula, family, link, dispersion, threshold, trials, time, time_zone, row_order, missing
         As for `DGTM`.
     parameters : dict
         ``"mean"`` and ``"dispersion"`` (of log φ), each with a list of coefficients or a dict by
@@ -94,7 +99,7 @@ def simulate(
         rows = whole(rows, "rows", 1, MAX_ROWS)
         table = as_table({"": np.zeros(rows)}).select([])
     else:
-        table = as_table(data)
+        table = as_table(data, time, row_order, time_zone, missing)
     rng, count = generator(random_seed), whole(1 if paths is None else paths, "paths", 1, MAX_PATHS)
     check_size(count, len(table))
     process = _process(spec, table)

@@ -110,6 +110,8 @@ def test_naming_the_columns_always_works(writing):
     frame = pd.DataFrame(dict(zip("abc", WRITINGS[writing](steps), strict=False)))
     table = as_table(frame.assign(y=np.sqrt(steps)), time=list(frame))
     assert_array_equal(table.values("y")[steps], np.sqrt(steps))
+    for again in (table.like(table.frame), table.like(table, row_order=True).like(table.frame)):
+        assert again.time.equals(table.time)
     later = pd.DataFrame(dict(zip("abc", WRITINGS[writing](np.array([63, 62])), strict=False)))
     assert_array_equal(
         table.append(later.assign(y=[2, 1])).values("y")[60:], [np.nan, np.nan, 1, 2]
@@ -225,3 +227,10 @@ def test_a_zone_tells_repeated_hours_apart(step, direction):
 def test_zones_that_do_not_fit(index, zone, message):
     with pytest.raises(dg.DataError, match=message):
         as_table(pd.Series(1.0, index), time_zone=zone)
+
+
+def test_a_simulation_takes_the_arguments_that_its_refusals_offer():
+    data, truth = {"dose": np.tile(np.arange(10), 3)}, {"mean": [[0, 0.5, 1]], "dispersion": [0]}
+    with pytest.raises(dg.DataError, match="row_order"):
+        dg.simulate("y ~ lag(y) + dose", truth, data=data)
+    assert len(dg.simulate("y ~ lag(y) + dose", truth, data=data, row_order=True)) == 30

@@ -76,6 +76,8 @@ def find_dialect(
         separator = (found and found.delimiter) or [*choices, ";" if decimal == "," else ","][0]
         if separator == "\t" and any(re.search(r"(^|\s)-?[\d.]+  +-?\d", line) for line in later):
             separator = " "  # aligned by eye, with tabs and blanks
+        if separator == " " and all(re.fullmatch(r"\S+ \d+:[\d:]+\s*", line) for line in later):
+            separator = ","  # a lone column of times
     separator = "\t" if separator in ("tab", r"\t") else separator
     if not isinstance(separator, str) or len(separator) != 1 or separator in '"\r\n':
         raise DataError(f"`separator` must be one character or 'tab', not {separator!r}.")

@@ -62,15 +62,15 @@ def plain_mark(
 
 
 def read_numbers(
-    cells: pd.DataFrame, decimal: str | None, separator: str, marks_seen: set[str]
+    cells: pd.DataFrame, decimal: str | None, separator: str, marks_seen: set[str], dates: list[int]
 ) -> pd.DataFrame:
-    """Return numbers as floats, also those that pandas left as text, and strip other text."""
+    """Return numbers as floats, also those that pandas left as text, and strip all other text but `dates`."""
     cells = cells.copy(deep=False)
     texts, readings = {}, {}
     for k, (_, column) in enumerate(cells.items()):
         if column.dtype.kind in "biu":
             cells.isetitem(k, column.astype(float))
-        elif column.dtype.kind == "O" and not is_written_as_dates(column):
+        elif column.dtype.kind == "O" and k not in dates and not is_written_as_dates(column):
             # Each distinct cell is read once, under the line where it first stands.
             rows, distinct = pd.factorize(column, use_na_sentinel=False)
             first = np.diff(np.maximum.accumulate(rows), prepend=-1) > 0

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_dgtm.data.dates import DATE
+from bayes_dgtm.data.dates import DATE, fits_format
 from bayes_dgtm.data.table_input import LINE
 from bayes_dgtm.errors import DataError
 from bayes_dgtm.io.readers.layout import MISSING, Dialect, Layout, find_dialect, find_layout
@@ -66,13 +66,18 @@ def read_text(data: bytes, options: TextOptions, missing_words: list[str]) -> pd
         cells = _irregular_rows(parse, body, layout, dialect, options.short_rows)
     if cells.iloc[-1].isna().all():
         cells = cells.loc[: cells.last_valid_index()]
-    if any(_TOTAL.fullmatch(str(cells.iloc[-1, k])) for k in layout.numeric if k < cells.shape[1]):
+    # Where several rows have such a label, it names a series.
+    last = cells.iloc[-1]
+    if any(
+        _TOTAL.fullmatch(str(x).strip()) and (cells[k] == x).sum() == 1 for k, x in last.items()
+    ):
         raise DataError(f"Line {cells.index[-1]} holds totals, not an observation. Delete it.")
     names = dict(enumerate(layout.names))
     kept = [k for k in cells if names.get(k) or cells[k].notna().any()]
     cells = cells[kept].set_axis([names.get(k) or f"column_{k + 1}" for k in kept], axis=1)
+    dates = [kept.index(k) for k in _formatted_dates(layout, options.date_format) if k in kept]
     plain = set().union(*marks_shown(layout.sample))
-    return read_numbers(cells.rename_axis(LINE), options.decimal, dialect.separator, plain)
+    return read_numbers(cells.rename_axis(LINE), options.decimal, dialect.separator, plain, dates)
 
 
 def _parse(
@@ -112,9 +117,16 @@ def _parse(
     again = [
         k for k, kind in cells.dtypes.items() if kind == "O" or (kind == "f8" and k in doubtful)
     ]
+    again = sorted({*again, *_formatted_dates(layout, options.date_format)} & {*cells})
     if again:
         cells[again] = read(usecols=again, dtype="str")
     return cells
+
+
+def _formatted_dates(layout: Layout, date_format: str | None) -> list[int]:
+    """Return the columns in that format. As numbers, 01022020 and 01.2020 would lose digits."""
+    columns = enumerate(itertools.zip_longest(*layout.sample[:20])) if date_format else ()
+    return [k for k, cells in columns if fits_format(pd.Series(cells), str(date_format))]
 
 
 def _as_utf8(data: bytes, encoding: str | None) -> bytes:
@@ -171,8 +183,12 @@ def _irregular_rows(
     names = layout.names
     lines = {n: x for n, x in _numbered(body, layout.start) if not dialect.is_comment(x)}
     width = max(k + 1 for k, name in enumerate(names) if name)
+    # An open quote would swallow all later rows, and this extra one too.
+    rows = dialect.rows(lines | {0: ""})
+    if rows.pop(0, None) is None:
+        raise DataError(f"Line {max(rows)} opens a quote that is never closed. Mend it.")
     # An empty line is a missing value where there is one column, and otherwise only a space.
-    rows = {n: x for n, x in dialect.rows(lines).items() if width == 1 or len(x) > 1 or any(x)}
+    rows = {n: x for n, x in rows.items() if width == 1 or len(x) > 1 or any(x)}
     for line, row in rows.items():
         short = len(row) < width and any(row) and not short_rows
         if short or any(row[len(names) :]):

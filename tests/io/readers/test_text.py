@@ -109,6 +109,8 @@ def test_the_rest_of_the_file_settles_the_decimal_mark(read):
         (CLEAN + "1972-02-03,1\n", "Line 6.* has 2 cells"),
         (CLEAN + "1972-02-03,1,5,2\n", "Line 6.* has 4 cells"),
         (CLEAN + ",1,2\n", "'date' is missing at line 6"),
+        ('y,note\n1,a\n2,"b\n3,c\n4,d\n', "Line 3 opens a quote"),
+        ("site,y\na,1\nb,2\nTotal,3\n", "Line 4 holds totals"),
         (CLEAN + "soon,1,2\n", "'soon' in column 'date', line 6"),
         (CLEAN.replace("11", "1\0"), "NUL byte|not readable as text"),
         (bytes(range(256)) * 4, "Cannot read"),
@@ -301,3 +303,16 @@ def test_the_first_rows_do_not_decide_for_the_rest(read):
 def test_the_format_row_of_a_usgs_file_is_skipped(read):
     text = "# Provisional data\n" + (HEADER + "20d,14n,14n\n" + BODY).replace(",", "\t")
     assert_frame_equal(read(text), EXPECTED, check_freq=False, check_index_type=False)
+
+
+@pytest.mark.parametrize("form", ["%d%m%Y", "%m.%Y", "%y%m%d"])
+@pytest.mark.parametrize("time", [None, "on"])
+def test_dates_that_look_like_numbers_keep_their_zeros(read, form, time):
+    months = pd.date_range("2009-11-01", periods=4, freq="MS")
+    text = pd.DataFrame({"y": range(4), "on": months.strftime(form)}).to_csv(index=False)
+    found = read(text, date_format=form, time=time).index
+    assert found.strftime("%Y-%m").tolist() == ["2009-11", "2009-12", "2010-01", "2010-02"]
+
+
+def test_a_file_of_times_alone(read):
+    assert read("time\n2020-01-01 10:00\n2020-01-01 11:00\n").index.hour.tolist() == [10, 11]
