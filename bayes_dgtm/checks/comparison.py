@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayes_dgtm.checks.lfo import lfo
 from bayes_dgtm.checks.loo import MAX_REFITS, loo, totals
 from bayes_dgtm.checks.past import first_origin
 from bayes_dgtm.checks.predictive import point_masses
-from bayes_dgtm.errors import DataError, DGTMWarning, ModelError
-from bayes_dgtm.inference.estimates import Posterior
-from bayes_dgtm.inference.model import Model
+from bayes_dgtm.errors import DataError, DGTMError, DGTMWarning, ModelError
+from bayes_dgtm.inference.estimates import Estimate, MaximumLikelihood, Posterior
+from bayes_dgtm.inference.ml import find_maximum
+from bayes_dgtm.inference.model import Model, rebuilt
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import Seed, choice
 
@@ -23,8 +25,8 @@ _WEIGHTS = ("stacking", "bb-pseudo-bma", "pseudo-bma")
 
 
 def compare(
-    fits: Mapping[str, Posterior],
-    criterion: str = "loo",
+    fits: Mapping[str, Estimate],
+    criterion: str | None = None,
     *,
     method: str = "stacking",
     reference: str | None = None,
@@ -32,18 +34,20 @@ def compare(
     min_observations: int | None = None,
     random_seed: Seed = 0,
 ) -> pd.DataFrame:
-    """Rank Bayesian fits by how well they predict rows that they have not seen.
+    """Rank Bayesian fits by how well they predict, or maximum-likelihood fits by AIC or BIC.
 
-    Every model is scored on the rows that all of them use. Different left-hand sides, such as
-    ``y`` and ``log(y)``, are put on the scale of the column itself, with the Jacobian.
+    Every model is scored on the rows that all of them use; a maximum-likelihood fit that has others
+    too is made again without them. Different left-hand sides, such as ``y`` and ``log(y)``, are put
+    on the scale of the column itself, with the Jacobian.
 
     Parameters
     ----------
-    fits : dict of str to BayesFit
-    criterion : {"loo", "lfo"}
-        Leave one out, or leave the future out and forecast one step.
+    fits : dict of str to BayesFit, or of str to MLFit
+    criterion : {"loo", "lfo", "bic", "aic"}, optional
+        For Bayesian fits, leave one out (the default), or leave the future out and forecast one
+        step. For maximum-likelihood fits, "bic" (the default) or "aic".
     method : {"stacking", "bb-pseudo-bma", "pseudo-bma"}
-        How ArviZ finds the weights.
+        How the weights of Bayesian fits are found.
     reference : str, optional
         The model that differences are taken from; by default the best.
     max_refits : int
@@ -56,8 +60,10 @@ def compare(
     Returns
     -------
     pandas.DataFrame
-        The table of `arviz.compare`, unrounded, best first. Its ``attrs`` hold the ``criterion``,
-        the number of ``rows`` scored and the ``scale`` of the densities.
+        Best first. For Bayesian fits it is the table of `arviz.compare`, unrounded. For the others it
+        has ``rank``, ``bic_diff`` or ``aic_diff``, ``log_likelihood``, ``parameters``, ``aic``,
+        ``bic`` and ``weight``. ``attrs`` hold the ``criterion``, the number
+        of ``rows`` scored and the ``scale`` of the densities.
 
     Raises
     ------
@@ -67,22 +73,71 @@ def compare(
     Warns
     -----
     DGTMWarning
-        If the models were fitted to different rows.
+        If Bayesian models were fitted to different rows.
     """
-    from arviz_stats import compare as arviz_compare
-
-    _check_fits(fits)
-    choice(criterion, "`criterion`", ("loo", "lfo"))
+    bayesian = _all_bayesian(fits)
+    criteria = ("loo", "lfo") if bayesian else ("bic", "aic")
+    kind = "Bayesian" if bayesian else "maximum-likelihood"
+    criterion = criteria[0] if criterion is None else criterion
+    choice(criterion, f"The `criterion` of {kind} fits", criteria)
     choice(method, "`method`", _WEIGHTS)
     if reference is not None:
         choice(reference, "`reference`", fits)
-    if criterion == "loo" and min_observations is not None:
+    if criterion != "lfo" and min_observations is not None:
         raise ModelError("`min_observations` applies only to criterion='lfo'.")
     models = {name: fit.model for name, fit in fits.items()}
-    shared = _shared_rows(models)
+    shared = _shared_rows(models, warn=bayesian)
     scale, jacobians = _one_scale(models, shared)
     count = len(next(iter(shared.values())))
     first = first_origin(min_observations, count) if criterion == "lfo" else 0
+    if bayesian:
+        results = _predictive_scores(
+            fits, criterion, shared, jacobians, first, max_refits, random_seed
+        )
+        table = _predictive_table(results, method, reference)
+    else:
+        table = _criteria_table(fits, criterion, shared, jacobians, reference)
+    table.attrs.update(criterion=criterion, rows=count - first, scale=scale)
+    return table
+
+
+def _criteria_table(
+    fits: Mapping[str, Any], criterion: str, shared: dict[str, Array], jacobians: dict[str, Array],
+    reference: str | None,
+) -> pd.DataFrame:  # fmt: skip
+    rows = []
+    for name, fit in fits.items():
+        if len(shared[name]) < len(fit.model.time):
+            try:
+                model = rebuilt(fit.model, subset=fit.model.time[shared[name]], priors=None)
+                fit = MaximumLikelihood(model, find_maximum(model.design, model.baseline, 0.0))
+            except DGTMError as error:
+                raise type(error)(
+                    f"{name!r} cannot be fitted to the common rows. {error}"
+                ) from None
+        change = jacobians[name].sum()
+        rows.append(
+            (
+                fit.log_likelihood + change,
+                fit.parameter_count,
+                fit.aic - 2 * change,
+                fit.bic - 2 * change,
+            )
+        )
+    names = pd.Index(list(fits), tupleize_cols=False)
+    table = pd.DataFrame(rows, names, ["log_likelihood", "parameters", "aic", "bic"])
+    values = table[criterion].to_numpy()
+    base = values.min() if reference is None else values[list(fits).index(reference)]
+    table.insert(0, f"{criterion}_diff", values - base)
+    table = table.assign(weight=special.softmax(-values / 2)).sort_values(criterion, kind="stable")
+    table.insert(0, "rank", np.arange(len(table)))
+    return table
+
+
+def _predictive_scores(
+    fits: Mapping[str, Any], criterion: str, shared: dict[str, Array], jacobians: dict[str, Array],
+    first: int, max_refits: int, random_seed: Seed,
+) -> dict[str, Any]:  # fmt: skip
     results = {}
     for name, fit in fits.items():
         rows, jacobian = shared[name][first:], jacobians[name][first:]
@@ -90,7 +145,7 @@ def compare(
             with warnings.catch_warnings(record=True, action="always") as caught:
                 result = loo(fit, max_refits, random_seed)
             for warning in caught:
-                warnings.warn(f"{name!r}: {warning.message}", warning.category, stacklevel=2)
+                warnings.warn(f"{name!r}: {warning.message}", warning.category, stacklevel=3)
             results[name] = _restricted(result, "p_loo_i", rows, jacobian)
         else:
             ahead = replace(
@@ -98,36 +153,76 @@ def compare(
             )
             results[name] = _restricted(ahead, "p_lfo_i", rows - rows[0], jacobian)
         if not np.isfinite(results[name].elpd):
-            time = models[name].time[rows[np.isfinite(results[name].elpd_i.values).argmin()]]
+            time = fit.model.time[rows[np.isfinite(results[name].elpd_i.values).argmin()]]
             raise ModelError(
                 f"{name!r} gives the value at {time} no probability, so it has no finite score. "
                 "Use the family's default link, or leave the model out."
             )
+    return results
+
+
+def _predictive_table(results: dict[str, Any], method: str, reference: str | None) -> pd.DataFrame:
+    from arviz_stats import compare as arviz_compare
+
     # ArviZ would read a tuple as a row and a column.
     table = arviz_compare(
         {repr(name): result for name, result in results.items()},
-        method=method, reference=None if reference is None else repr(reference), round_to="none",
+        method="pseudo-bma" if method == "stacking" else method,
+        reference=None if reference is None else repr(reference), round_to="none",
     )  # fmt: skip
     names = {repr(name): name for name in results}
     table.index = pd.Index([names[label] for label in table.index], tupleize_cols=False)
-    table.attrs.update(criterion=criterion, rows=count - first, scale=scale)
+    if method == "stacking":
+        table["weight"] = stacking_weights(
+            np.column_stack([results[name].elpd_i for name in table.index])
+        )
     return table
 
 
-def _check_fits(fits: Any) -> None:
+def stacking_weights(scores: Array) -> Array:
+    """Return the mixture with the best sum of log scores, given by (row, model) (Yao et al. 2018).
+
+    ArviZ's own weights stay equal once a row's densities underflow.
+    """
+    from scipy import optimize
+
+    densities, count = special.softmax(scores, axis=1), scores.shape[1]
+
+    def loss(weights: Array) -> tuple[float, Array]:  # its minimum has weights that sum to one
+        mixed = densities @ weights
+        return weights.sum() - np.log(mixed).mean(), 1 - (1 / mixed) @ densities / len(mixed)
+
+    # A trace of each row's best model keeps the loss finite.
+    least = np.where(np.isin(np.arange(count), scores.argmax(axis=1)), 1e-6 / len(scores), 0.0)
+    weights = optimize.minimize(
+        loss, np.full(count, 1 / count), jac=True, method="SLSQP",
+        bounds=optimize.Bounds(least, 1.0), tol=1e-14, options={"maxiter": 1000},
+    ).x  # fmt: skip
+    return weights / weights.sum()
+
+
+def _all_bayesian(fits: Any) -> bool:
+    """Return whether the fits are Bayesian, which all or none must be."""
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise ModelError(
             "compare takes a dict of two or more fits, such as {'a': fit_a, 'b': fit_b}."
         )
     for name, fit in fits.items():
-        if not isinstance(fit, Posterior):
+        if not isinstance(fit, Estimate):
             raise ModelError(
-                f"{name!r} is of type {type(fit).__name__}, but compare needs Bayesian fits, from "
-                "model.fit(). A maximum-likelihood fit has `aic` and `bic` instead."
+                f"{name!r} is of type {type(fit).__name__}, but compare needs fits, from model.fit() "
+                "or model.fit_ml()."
             )
+    kinds = {isinstance(fit, Posterior): name for name, fit in fits.items()}
+    if len(kinds) > 1:
+        raise ModelError(
+            f"{kinds[True]!r} is a Bayesian fit and {kinds[False]!r} a maximum-likelihood one, and "
+            "they have no criterion in common. Fit all in the same way."
+        )
+    return True in kinds
 
 
-def _shared_rows(models: dict[str, Model]) -> dict[str, Array]:
+def _shared_rows(models: dict[str, Model], warn: bool) -> dict[str, Array]:
     """Return where the times that all models use stand among each one's rows."""
     times = [model.time for model in models.values()]
     common = reduce(lambda kept, other: kept[kept.isin(other)], times)
@@ -141,7 +236,7 @@ def _shared_rows(models: dict[str, Model]) -> dict[str, Array]:
             f"The models have no rows in common to be scored on: {spans}. Build them from the "
             "same data, with the same `time`."
         )
-    if any(len(time) > len(common) for time in times):
+    if warn and any(len(time) > len(common) for time in times):
         warnings.warn(
             f"The models were fitted to different rows ({spans}), so all are scored on the "
             f"{len(common):,} that they share. To fit them to the same rows too, use "

@@ -113,8 +113,12 @@ def _forecast(parser: argparse.ArgumentParser) -> None:
 
 def _compare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("fits", nargs="+", metavar="FIT", help=f"{_FIT}; two or more, all Bayesian")
-    add("--criterion", choices=("loo", "lfo"), help="leave one out (default), or the future")
+    add("fits", nargs="+", metavar="FIT", help=f"{_FIT}; two or more, fitted in the same way")
+    add(
+        "--criterion",
+        choices=("loo", "lfo", "bic", "aic"),
+        help="loo (default) or lfo for Bayesian fits; bic (default) or aic for the others",
+    )
 
 
 def _spectrum(parser: argparse.ArgumentParser) -> None:

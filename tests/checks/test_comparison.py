@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy import optimize, special
 
 import bayes_dgtm as dg
+from bayes_dgtm.checks.comparison import stacking_weights
 
 
 def test_a_transformed_response_scores_as_its_family(lynx, quick):
@@ -42,6 +44,54 @@ def test_a_density_is_never_compared_with_a_probability(two_regimes, quick):
     for left_out in fits:
         with pytest.raises(dg.ModelError, match="probability where the other gives a density"):
             dg.compare({name: fit for name, fit in fits.items() if name != left_out})
+
+
+def test_maximum_likelihood_fits_are_refitted_to_common_rows_on_one_scale():
+    data = dg.load_data("lynx")
+    short = dg.DGTM("log10(lynx) ~ lag(log10(lynx), [1, 2])", data, regimes=1)
+    same = short.replace(formula="lynx ~ lag(log10(lynx), [1, 2])", family="lognormal")
+    long = short.replace(regimes=2, delay=[2, 12])
+    fits = {"short": short.fit_ml(), "same": same.fit_ml(), "long": long.fit_ml()}
+    table = dg.compare(fits)
+    expected = same.replace(subset=long.time).fit_ml()
+    np.testing.assert_allclose(table.loc[["short", "same"], "bic"], expected.bic)
+    assert table.attrs == {"criterion": "bic", "rows": 102, "scale": "lynx"}
+    assert table["bic"].is_monotonic_increasing
+    np.testing.assert_allclose(
+        table["weight"] / table["weight"].iloc[0], np.exp(-table["bic_diff"] / 2)
+    )
+    gain = fits["long"].aic - short.replace(subset=long.time).fit_ml().aic
+    assert dg.compare(fits, "aic", reference="short").loc["long", "aic_diff"] == pytest.approx(gain)
+    with pytest.raises(dg.ModelError, match="'bic', 'aic'"):
+        dg.compare(fits, "loo")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_stacking_weights_are_optimal_whatever_a_rows_level(seed):
+    rng = np.random.default_rng(seed)
+    scores = rng.normal(size=(300, 4)) * [1, 2, 0.1, 1] - [0, 1, 0, 3]
+    scores[0] = [-1e6, -2e6, -3e6, -9e5]
+    weights = stacking_weights(scores)
+    best = optimize.minimize(
+        lambda z: (
+            -special.logsumexp(special.log_softmax(scores, 1) + special.log_softmax(z), 1).sum()
+        ),
+        np.zeros(4),
+    )
+    np.testing.assert_allclose(weights, special.softmax(best.x), atol=1e-3)
+
+
+def test_stacking_survives_an_outlier(quick):
+    x, e = np.random.default_rng(0).normal(size=(2, 600))
+    y = 2 * np.abs(x) + 0.3 * e + 1234 * (np.arange(600) == 300)
+    model = dg.DGTM(
+        "y ~ x", {"y": y, "x": x}, threshold="x", delay=0, shared={"dispersion": ["Intercept"]}
+    )
+    fits = {
+        "threshold": quick(model, 300),
+        "linear": quick(model.replace(regimes=1, shared=None), 300),
+    }
+    assert dg.compare(fits)["weight"].max() > 0.95
 
 
 def test_refusals(lynx, quick):
