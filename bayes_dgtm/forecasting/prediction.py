@@ -26,7 +26,7 @@ def fitted(fit: Estimate, prob: float) -> pd.DataFrame:
     """Return the conditional mean and dispersion of every row used, given the observed past."""
     model, prob = fit.model, probability(prob, "prob")
     rows, parts = model.sample.rows, []
-    covariance = fit.uncertainty[0] if isinstance(fit, MaximumLikelihood) else None
+    covariance = fit.sandwich().covariance if isinstance(fit, MaximumLikelihood) else None
     draws = max(_CELLS // len(rows), _FEWEST_DRAWS)
     if covariance is None:
         parameters = fit.parameters.thinned(draws)

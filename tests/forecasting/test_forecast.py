@@ -114,13 +114,14 @@ def test_predict_keeps_the_learnt_scale_and_update_refits(series):
 
 
 def test_fitted_values_are_least_squares(series):
-    table = dg.DGTM("y ~ x", series, regimes=1).fit_ml().fitted()
+    fit = dg.DGTM("y ~ x", series, regimes=1).fit_ml()
+    table = fit.fitted()
     x = np.column_stack([np.ones(160), series["x"]])
     hat = x @ np.linalg.pinv(x)
     variance = np.mean((series["y"] - hat @ series["y"]) ** 2)
     np.testing.assert_allclose(table["mean"], hat @ series["y"], rtol=1e-5)
     np.testing.assert_allclose(table["dispersion"], variance, rtol=1e-3)
-    width = 1.645 * np.sqrt(variance * np.diag(hat))
+    width = 1.645 * np.sqrt(((x @ fit.robust_covariance().to_numpy()[:2, :2]) * x).sum(axis=1))
     np.testing.assert_allclose(table["mean_upper"] - table["mean"], width, rtol=0.1)
 
 
