@@ -418,40 +418,53 @@ class Fit[M: Model](Estimate, ABC):
         """
         return predictive_spectrum(self, paths, half_width, prob, random_seed)
 
-    def plot_regimes(self, submodel: str = "mean", *, ax: "Axes | None" = None) -> "Axes":
+    def plot_regimes(
+        self,
+        submodel: str = "mean",
+        *,
+        start: Any = None,
+        end: Any = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
         """Plot the response, with each row in the colour of its most probable regime.
 
-        A ring marks a row whose regime has a probability below 0.9. Beyond 5,000 rows an evenly
-        spaced selection is shown.
+        A row whose regime has a probability below 0.9 has a ring, or beyond 400 rows is grey. Beyond
+        1,500 rows a strip shows the regimes' shares. Beyond 5,000 the points are thinned, but every
+        peak and trough stays.
 
         Parameters
         ----------
         submodel : {"mean", "dispersion"}
             Matters only if the dispersion has its own threshold.
+        start, end : time, optional
+            The first and the last time shown, as in ``data.loc[start:end]``.
         ax : matplotlib.axes.Axes, optional
 
         Returns
         -------
         matplotlib.axes.Axes
         """
-        return plot_regimes(self, submodel, ax)
+        return plot_regimes(self, submodel, ax, start, end)
 
-    def plot_fitted(self, prob: float = 0.9) -> "Figure":
+    def plot_fitted(self, prob: float = 0.9, *, start: Any = None, end: Any = None) -> "Figure":
         """Plot the fitted mean over the response, and below it the fitted dispersion.
 
         Both are given each row's observed past. The bands show the uncertainty of the parameters, so
-        a maximum-likelihood fit has none. Beyond 1,500 rows an evenly spaced selection is shown.
+        a maximum-likelihood fit has none. Beyond 1,500 rows, each of 250 stretches shows its lowest
+        and highest observation, and the average and the range of the fitted values.
 
         Parameters
         ----------
         prob : float
             The probability of the bands.
+        start, end : time, optional
+            The first and the last time shown, as in ``data.loc[start:end]``.
 
         Returns
         -------
         matplotlib.figure.Figure
         """
-        return plot_fitted(self, prob)
+        return plot_fitted(self, prob, start, end)
 
     def plot_threshold(self, ml: "MLFit | bool" = True) -> "Figure":
         """Plot each threshold's posterior by delay, with the profile likelihood over it.
@@ -488,22 +501,26 @@ class Fit[M: Model](Estimate, ABC):
         """
         return plot_coefficients(self, prob, self._baseline(ml))
 
-    def plot_residuals(self, kind: str = "quantile", *, random_seed: Seed = 0) -> "Figure":
+    def plot_residuals(
+        self, kind: str = "quantile", *, start: Any = None, end: Any = None, random_seed: Seed = 0
+    ) -> "Figure":
         """Plot the residuals over time, against the normal, by regime, and their autocorrelations.
 
-        The bands are pointwise, at 95%. Long series show an evenly spaced selection of points, and
-        always the most extreme; the boxes and correlations use every row.
+        The bands are pointwise, at 95%. Long series are thinned, but every peak and trough stays; the
+        boxes and correlations use every row of the window.
 
         Parameters
         ----------
         kind, random_seed
             As in `residuals`.
+        start, end : time, optional
+            The first and the last time shown, as in ``data.loc[start:end]``.
 
         Returns
         -------
         matplotlib.figure.Figure
         """
-        return plot_residuals(self, kind, random_seed)
+        return plot_residuals(self, kind, random_seed, start, end)
 
     def report(
         self,

@@ -170,7 +170,8 @@ def plot_coefficients(fit: Estimate, prob: float, baseline: MaximumLikelihood | 
         ax.set_yticks(places, texts, **LITERAL)
         _write_estimates(ax, next(iter(tables.values()))[positions])
         ax.axvline(0, color="0.7", linewidth=0.8, zorder=0)
-        scale = f"the mean ({design.link.name} link)" if submodel == "mean" else "log φ"
+        scales = {"mean": f"the mean ({design.link.name} link)", "dispersion": "log φ"}
+        scale = scales.get(submodel, f"the {submodel} submodel")
         ax.set(ylim=(len(places) - 0.4, -0.6), xlabel=f"effect on {scale}")
     canvas.legend_above(axes[0], 2)
     return figure

@@ -1,6 +1,6 @@
 """The residual diagnostics."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
@@ -8,7 +8,7 @@ from scipy import special
 from bayes_dgtm.checks.predictive import with_gaps
 from bayes_dgtm.checks.residuals import autocorrelations, residuals
 from bayes_dgtm.inference.estimates import Estimate, regime_shares
-from bayes_dgtm.reporting.series_plots import time_axis
+from bayes_dgtm.reporting.series_plots import rows_between, scatter, time_axis
 from bayes_dgtm.utils import Array, canvas
 from bayes_dgtm.utils.arguments import Seed
 from bayes_dgtm.utils.canvas import LITERAL
@@ -21,28 +21,32 @@ _MOST_LAGS = 30
 _TAIL = 100  # residuals at each end that the QQ plot always shows
 
 
-def plot_residuals(fit: Estimate, kind: str, random_seed: Seed) -> "Figure":
+def plot_residuals(
+    fit: Estimate, kind: str, random_seed: Seed, start: Any = None, end: Any = None
+) -> "Figure":
     """Plot the residuals over time, against the normal, by regime, and their autocorrelations."""
-    model, found = fit.model, residuals(fit, kind, random_seed)
-    values, order = found.to_numpy(), np.argsort(found.to_numpy())
-    regimes = regime_shares(fit, "dispersion").argmax(axis=1)
+    model, rows = fit.model, rows_between(fit.model, start, end)
+    found = residuals(fit, kind, random_seed)
+    values, regimes = found.to_numpy()[rows], regime_shares(fit, "dispersion")[rows].argmax(axis=1)
     figure = canvas.new_figure(9, 7.5)
     axes = figure.subplot_mosaic([["time", "time"], ["qq", "spread"], ["acf", "squares"]])
-    shown = np.unique(np.r_[canvas.spaced(len(values)), order[:3], order[-3:]])
-    times = time_axis(axes["time"], model)[model.sample.rows[shown]]
+    times, style = (
+        time_axis(axes["time"], model)[model.sample.rows[rows]],
+        canvas.markers(len(rows)),
+    )
     for regime in np.unique(regimes):
-        own, colour = regimes[shown] == regime, canvas.regime_colour(regime)
-        axes["time"].plot(
-            times[own], values[shown][own], color=colour, **canvas.markers(len(shown))
-        )
+        colour = canvas.regime_colour(regime)
+        scatter(axes["time"], times, values, regimes == regime, color=colour, **style)
     axes["time"].axhline(0, color="0.4", linewidth=0.8)
     axes["time"].set_title(f"Residuals of {model.sample.response.name}", **LITERAL)
-    _quantiles(axes["qq"], values[order])
+    _quantiles(axes["qq"], np.sort(values))
     _spread(axes["spread"], values, regimes)
     axes["spread"].set_xlabel("dispersion's regime" if model.design.rule.apart else "regime")
     for name in ("time", "qq", "spread"):
         axes[name].set_ylabel(found.name)
-    series, lags = with_gaps(model, values), min(_MOST_LAGS, max(len(values) // 4, 1))
+    steps = model.sample.rows[rows] - model.sample.rows[0]
+    series = with_gaps(model, found.to_numpy())[steps[0] : steps[-1] + 1]
+    lags = min(_MOST_LAGS, max(len(values) // 4, 1))
     _correlogram(axes["acf"], series, lags, "autocorrelation")
     _correlogram(axes["squares"], series**2, lags, "autocorrelation of squares")
     return figure

@@ -15,13 +15,13 @@ from bayes_dgtm.spectral.regression import kernel_regression
 from bayes_dgtm.spectral.series import MIN_VALUES, on_grid
 from bayes_dgtm.spectral.white_noise import WhiteNoiseTest, check_spectrum, white_noise_band
 from bayes_dgtm.utils.arguments import choice, probability, whole
+from bayes_dgtm.utils.canvas import LITERAL, thinned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # A column's name is text, even if it holds "$" or "_".
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _AXIS_LABELS = {
     "frequency": "frequency (cycles per step)",
     "period": "period (steps)",
@@ -98,7 +98,7 @@ def plot_spectrum(
         ax.plot(position, np.column_stack([low, high]), **style, linestyle="--")
     ax.margins(x=0)
     ax.set(xlabel=_AXIS_LABELS[axis], ylabel="spectral density")
-    ax.set_title(f"Spectrum of {spectrum.attrs.get('series', 'x')}", **_LITERAL)
+    ax.set_title(f"Spectrum of {spectrum.attrs.get('series', 'x')}", **LITERAL)
     # Searching for the best place takes seconds on a long line.
     free_corner: Any = "lower right" if axis == "period" else "upper right"
     ax.legend(loc="best" if position.size <= _MAX_MARKERS else free_corner, fontsize="small")
@@ -130,7 +130,7 @@ def plot_cumulative_periodogram(test: WhiteNoiseTest, *, ax: Axes | None = None)
     _shade(ax, frequency, low, high, color="0.2", label=f"white noise, {_percent(test.level)} band")
     ax.set(xlim=(0, 0.5), ylim=(0, 1.02))
     ax.set(xlabel=_AXIS_LABELS["frequency"], ylabel="share of the variance")
-    ax.set_title(f"Cumulative periodogram of {test.series}", **_LITERAL)
+    ax.set_title(f"Cumulative periodogram of {test.series}", **LITERAL)
     ax.legend(loc="lower right" if np.mean(cumulative - expected) > 0 else "upper left")
     return ax
 
@@ -162,7 +162,7 @@ def lag_plot(
     Returns
     -------
     matplotlib.figure.Figure
-        Beyond 20,000 rows a panel marks an evenly spaced subset; its curves use every row.
+        Beyond 20,000 rows a panel marks a subset that holds the extremes; its curves use every row.
         The kernel regression is left out where few rows lie near it.
     """
     response = on_grid(x)
@@ -195,7 +195,7 @@ def lag_plot(
         ax = figure.add_subplot(rows, columns, index + 1, sharey=next(iter(figure.axes), None))
         _draw_lag_panel(ax, *panel)
         if index % columns == 0:
-            ax.set_ylabel(str(panel[1].name), **_LITERAL)
+            ax.set_ylabel(str(panel[1].name), **LITERAL)
     figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 
@@ -203,7 +203,7 @@ def lag_plot(
 def _draw_lag_panel(ax: Axes, past: pd.Series, present: pd.Series, curve: xr.Dataset) -> None:
     complete = past.notna() & present.notna()
     x, y = past[complete].to_numpy(), present[complete].to_numpy()
-    marked = np.linspace(0, x.size - 1, min(x.size, _MAX_MARKERS)).round().astype(int)
+    marked = np.union1d(thinned(x, _MAX_MARKERS), thinned(y, _MAX_MARKERS))
     crowding = float(np.clip((200 / marked.size) ** 0.3, 0, 1))
     ax.plot(
         x[marked],
@@ -222,7 +222,7 @@ def _draw_lag_panel(ax: Axes, past: pd.Series, present: pd.Series, curve: xr.Dat
     supported = curve["weight"] >= min(x.size**0.5 / 3, float(curve["weight"].max()) / 2)
     estimate = curve["estimate"].where(supported)
     ax.plot(curve["x"], estimate, color="C0", linewidth=2, label=f"local {curve.method}")
-    ax.set_xlabel(str(past.name), **_LITERAL)
+    ax.set_xlabel(str(past.name), **LITERAL)
     ax.set_title(f"bandwidth {curve.bandwidth:.3g}", fontsize="medium")
 
 

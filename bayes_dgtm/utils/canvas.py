@@ -1,5 +1,7 @@
 """What the plots share. Matplotlib is imported only when one is drawn."""
 
+import re
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +13,33 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-#: A column's name is text, even if it holds "$" or "_".
-LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+# Fonts with Chinese, Japanese or Korean characters, as Linux, macOS and Windows name them.
+_EAST_ASIAN = re.compile(
+    r"CJK|Noto Sans (SC|TC|JP|KR)|Source Han|WenQuanYi|Droid Sans Fallback|IPA\w*Gothic|Nanum"
+    r"|PingFang|Hiragino Sans|Apple SD Gothic|Arial Unicode|YaHei|JhengHei|Yu Gothic|MS Gothic|Malgun"
+)
+
+
+class _Literal(Mapping[str, Any]):
+    """Properties of text. Its fonts are looked up on use, since that imports matplotlib."""
+
+    def __getitem__(self, key: str) -> Any:
+        if key != "fontfamily":
+            return {"parse_math": False, "usetex": False}[key]
+        from matplotlib import font_manager, rcParams
+
+        names = {font.name for font in font_manager.fontManager.ttflist}
+        return [*rcParams["font.family"], *sorted(filter(_EAST_ASIAN.search, names))]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("parse_math", "usetex", "fontfamily"))
+
+    def __len__(self) -> int:
+        return 3
+
+
+#: A column's name is text, even if it holds "$", "_" or characters that the usual font lacks.
+LITERAL = _Literal()
 MAX_POINTS = 5000
 
 
@@ -44,6 +71,21 @@ def regime_colour(regime: int) -> str:
 def spaced(count: int, most: int = MAX_POINTS) -> Array:
     """Return at most so many positions, evenly spaced from the first to the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def thinned(values: Array, most: int = MAX_POINTS) -> Array:
+    """Return at most so many positions: each stretch's lowest and highest, and evenly spaced ones."""
+    if len(values) <= most:
+        return np.arange(len(values))
+    stretches = np.arange(len(values)) * (most // 8) // len(values)
+    return np.union1d(extremes(values, stretches), spaced(len(values), 3 * most // 4))
+
+
+def extremes(values: Array, groups: Array) -> Array:
+    """Return the positions of each group's lowest and highest value."""
+    order = np.lexsort((values, groups))
+    firsts = np.flatnonzero(np.diff(groups[order], prepend=groups.min() - 1))
+    return np.unique(order[np.r_[firsts, firsts - 1]])
 
 
 def markers(count: int) -> dict[str, Any]:
