@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy import optimize, special
 
 import bayes_dgtm as dg
 from bayes_dgtm.checks.comparison import stacking_weights
@@ -71,14 +70,10 @@ def test_stacking_weights_are_optimal_whatever_a_rows_level(seed):
     rng = np.random.default_rng(seed)
     scores = rng.normal(size=(300, 4)) * [1, 2, 0.1, 1] - [0, 1, 0, 3]
     scores[0] = [-1e6, -2e6, -3e6, -9e5]
-    weights = stacking_weights(scores)
-    best = optimize.minimize(
-        lambda z: (
-            -special.logsumexp(special.log_softmax(scores, 1) + special.log_softmax(z), 1).sum()
-        ),
-        np.zeros(4),
-    )
-    np.testing.assert_allclose(weights, special.softmax(best.x), atol=1e-3)
+    densities, weights = np.exp(scores - scores.max(axis=1, keepdims=True)), np.full(4, 0.25)
+    for _ in range(2000):  # EM
+        weights *= (densities / (densities @ weights)[:, None]).mean(axis=0)
+    np.testing.assert_allclose(stacking_weights(scores), weights, atol=1e-4)
 
 
 def test_stacking_survives_an_outlier(quick):
