@@ -14,7 +14,7 @@ ERRORS = ("robust", "hc3", "hac", "hc0", "model")
 _FALSE_ALARMS = 0.01  # the share of uncorrelated series that are taken for autocorrelated
 _MOST_PERSISTENT = 0.97  # Andrews and Monahan's (1992) limit
 _FITTED_EXACTLY = 1e-6
-_FLAT = 1e-3  # observed over expected information, where a maximum lies on a boundary
+_FLAT = 1e-3  # observed over expected information; far from 1 only on a boundary
 
 
 class Sandwich(NamedTuple):
@@ -36,9 +36,12 @@ def sandwich(rows: RowScores, information: Array, steps: Array, errors: str) -> 
     (count, submodels), size, whiten = rows.scores.shape, len(information), whitening(information)
     ratios, axes = np.linalg.eigh(np.nan_to_num(whiten.T @ rows.observed_information() @ whiten))
     reported = rows.centring.to_reported @ whiten
-    bread = axes / np.where(ratios > _FLAT, ratios, 1.0) @ axes.T @ reported.T
+    bread = (
+        axes / np.where((ratios > _FLAT) & (ratios < _FLAT**-2), ratios, 1.0) @ axes.T @ reported.T
+    )
     influence, unseen = np.empty((count, size)), np.zeros((size, size))
     moments, variances = np.zeros((2, size)), (reported**2).sum(axis=1)
+    discrete = rows.given.family.support.discrete
     for block, jacobian in rows.blocks():
         white, scores, weights = (
             np.tensordot(jacobian, whiten, 1),
@@ -50,8 +53,10 @@ def sandwich(rows: RowScores, information: Array, steps: Array, errors: str) -> 
         if errors != "hc0":
             left = np.eye(submodels) - weights @ (white @ white.swapaxes(1, 2))
             # A row that a coefficient fits exactly shows no noise, so the model's stands in for it.
+            # So it does in part for a few counts, which can be equal by chance.
             exact = ~(np.linalg.det(left) > _FITTED_EXACTLY)
-            unseen += np.tensordot(pull[exact], weighted[exact], ([0, 1], [0, 1]))
+            share = np.where(exact, 1.0, discrete * (1 - left[:, 0, 0]) ** 2)[:, None, None]
+            unseen += np.tensordot(pull * share, weighted, ([0, 1], [0, 1]))
             left[exact] = np.eye(submodels)
             scores = np.linalg.solve(left, scores[..., None])[..., 0]
         influence[block] = np.einsum("ra,rak->rk", scores, white) @ bread

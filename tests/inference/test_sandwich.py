@@ -58,6 +58,13 @@ def test_a_row_that_is_fitted_exactly_keeps_its_noise():
     assert row["robust_se"] == pytest.approx(row["se"], rel=0.01)
 
 
+def test_a_few_equal_counts_are_not_certain():
+    y = np.r_[4, 4, 4, np.random.default_rng(0).poisson(5, 500)]
+    data = {"y": y, "x": 1.0 * (np.arange(503) < 3)}
+    row = dg.DGTM("y ~ x", data, family="poisson", regimes=1).fit_ml().coefficients().iloc[1]
+    assert row["upper"] - row["estimate"] > 0.75 * row["se"]
+
+
 @pytest.mark.parametrize("regimes", [1, 2, 3])
 @pytest.mark.parametrize("family", FAMILIES, ids=str)
 def test_robust_and_model_errors_agree_under_the_model(family, regimes):
