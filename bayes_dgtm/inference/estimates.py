@@ -80,7 +80,9 @@ class MaximumLikelihood(Estimate):
     @cached_property
     def ratio_scales(self) -> Array:
         """By how much the data's noise inflates each threshold's likelihood ratio."""
-        return likelihood_ratio_scales(self.row_scores(), self.maximum.split)
+        return likelihood_ratio_scales(
+            self.row_scores(), self.maximum.split, self.model.sample.rows
+        )
 
     @cached_property
     def _sandwiches(self) -> dict[str, Sandwich]:

@@ -116,7 +116,7 @@ def _long_run(influence: Array, steps: Array) -> tuple[Array, Array]:
     return (sums.T * np.diff(edges)) @ sums / width, span
 
 
-def likelihood_ratio_scales(rows: RowScores, split: Array) -> Array:
+def likelihood_ratio_scales(rows: RowScores, split: Array, steps: Array) -> Array:
     """Return by how much the data's noise inflates each threshold's likelihood ratio, from 1 up.
 
     That is Hansen's (2000) η², for any family: among the rows near the threshold, the variance of
@@ -127,6 +127,7 @@ def likelihood_ratio_scales(rows: RowScores, split: Array) -> Array:
     order, reach = splits.tracks.order[splits.tracks.ordering[split[0]]], count**0.8
     for segment, cut in enumerate(split[1:]):
         positions = np.arange(max(cut - int(reach), 0), min(cut + int(reach), count))
+        positions = positions[np.argsort(order[positions])]  # in order of time
         near, kernel = order[positions], 1 - ((positions + 0.5 - cut) / reach) ** 2
         sides = []
         for state in splits.tracks.states[split[0], segment : segment + 2]:
@@ -134,7 +135,10 @@ def likelihood_ratio_scales(rows: RowScores, split: Array) -> Array:
             eta = mean.evaluate(coefficients, None, near)
             sides.append([eta, *(p.evaluate(coefficients, eta, near) for p in others)])
         change = np.subtract(sides[0], sides[1]).T
-        found = kernel @ (change * rows.scores[near]).sum(axis=1) ** 2
+        along = (np.sqrt(kernel) * (change * rows.scores[near]).sum(axis=1))[:, None]
+        found = (along**2).sum()
+        if _autocorrelated(along, steps[near]):  # as around a break in time
+            found = _long_run(along, steps[near])[0].item()
         expected = np.einsum("r,ra,rab,rb->", kernel, change, rows.weights[near], change)
         scales.append(found / expected if found > expected > 0 else 1.0)
     return splits.by_threshold(split[0], np.array(scales))

@@ -98,3 +98,12 @@ def test_the_thresholds_scale_is_the_noise_where_the_regimes_differ():
     assert fit.ratio_scales == pytest.approx([3], rel=0.15)
     robust, plain = (fit.threshold_set(errors=errors) for errors in ("robust", "model"))
     assert (robust.upper - robust.lower).sum() > (plain.upper - plain.lower).sum()
+
+
+def test_a_breaks_scale_is_the_noises_long_run_variance():
+    time = np.arange(20_000)
+    y = 0.5 * (time > 10_000) + signal.lfilter(
+        [1], [1, -0.5], np.random.default_rng(0).normal(size=20_000)
+    )
+    fit = dg.DGTM("y ~ 1", {"y": y, "t": time}, threshold="t", delay=0).fit_ml()
+    assert fit.ratio_scales == pytest.approx([(1 + 0.5) / (1 - 0.5)], rel=0.15)
