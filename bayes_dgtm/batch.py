@@ -15,7 +15,7 @@ import numpy as np
 from bayes_dgtm.errors import ConvergenceWarning, DataError, DGTMError, DGTMWarning, ModelError
 from bayes_dgtm.files import METHODS, fit_defaults, load_fit
 from bayes_dgtm.fit import BayesFit, MLFit
-from bayes_dgtm.io.storage.models import DATA, model_groups
+from bayes_dgtm.io.storage.models import model_data
 from bayes_dgtm.model import DGTM
 from bayes_dgtm.utils.arguments import Seed, choice, generator
 from bayes_dgtm.utils.parallel import finished_tasks
@@ -154,7 +154,7 @@ def _digest(*parts: str | bytes) -> str:
 
 def _fingerprint(model: DGTM, key: list) -> str:
     """Digest all that a saved file says of the model, with how it is to be fitted."""
-    data = model_groups(model)[DATA]
+    data = model_data(model)
     parts: list[str | bytes] = [repr(key), repr(data.attrs)]
     for variable in data.variables.values():
         parts += [repr(variable.attrs), variable.to_numpy().tobytes()]

@@ -830,7 +830,9 @@ class BayesFit[M: Model](Fit[M], Posterior):
         if not isinstance(ml, MLFit):
             raise ModelError(f"`ml` must be the result of fit_ml(), not a {type(ml).__name__}.")
         own, other = (
-            replace(m.specification, priors=None, delay=m.delays, delay_weights=None)
+            replace(
+                m.specification, priors=None, default_priors="", delay=m.delays, delay_weights=None
+            )
             for m in (self.model, ml.model)
         )
         if own != other or not np.array_equal(self.model.design.y, ml.model.design.y):

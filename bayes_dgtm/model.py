@@ -8,6 +8,7 @@ from bayes_dgtm.checks.lag_order import LagSelection, select_lags
 from bayes_dgtm.checks.linearity import LinearityTest, linearity_test
 from bayes_dgtm.data.table import OPTIONS, as_table
 from bayes_dgtm.data.timing import Time
+from bayes_dgtm.design.delays import check_delay_zero
 from bayes_dgtm.design.rows import without_dates
 from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.design.specification import KEYS, specify
@@ -49,11 +50,12 @@ class DGTM(Model):
         The threshold variable τ, as a column or expression. By default, the response. The name
         of the time, such as ``"date"``, gives a break in time.
     delay : int or sequence of int, optional
-        By default it runs to the longest lag: from 1 if τ involves the response, else from 0.
+        By default from 1 to the longest lag; 0 in a model without lags, unless τ holds the response.
     regimes : int, optional
         From 1 to 8. By default 2, or what a list of formulas or of ``thresholds`` implies.
-    trim : float
-        The smallest share of the rows that a regime may hold.
+    trim : float, optional
+        The smallest share of the rows that a regime may hold. By default the lowest and the highest
+        may be as small as can be estimated, about 10 rows of 500, unless they rest on outliers.
     shared : dict, optional
         Terms with one coefficient for all regimes, such as ``{"dispersion": ["Intercept"]}``.
     priors : dict, optional
@@ -82,6 +84,8 @@ class DGTM(Model):
         Whether the dispersion of a two-regime model switches at a threshold of its own.
     subset : sequence of times, optional
         Fit only these rows, such as another model's ``time``. Lags still reach the others.
+    default_priors : {"robust", "normal"}
+        Heavy-tailed priors on robust scales, or normal ones scaled by standard deviations.
 
     Attributes
     ----------
@@ -115,7 +119,7 @@ class DGTM(Model):
         threshold: str | None = None,
         delay: int | Sequence[int] | None = None,
         regimes: int | None = None,
-        trim: float = 0.15,
+        trim: float | None = None,
         shared: Mapping[str, Sequence[str]] | None = None,
         priors: Mapping[str, Any] | None = None,
         time: Time = None,
@@ -129,10 +133,13 @@ class DGTM(Model):
         delay_weights: Sequence[float] | Mapping[int, float] | None = None,
         dispersion_threshold: str = "shared",
         subset: Any = None,
+        default_priors: str = "robust",
     ) -> None:
         given = {key: value for key, value in locals().items() if key in KEYS}
         table = as_table(data, time, row_order, time_zone, missing)
         super().__init__(specify(without_dates(given, table)), table, subset)
+
+        self._check_for_leaks()
 
     def replace(self, **changes: Any) -> "DGTM":
         """Return a model with some arguments changed.
@@ -152,7 +159,15 @@ class DGTM(Model):
 
         timing = {key: changes.pop(key) for key in OPTIONS if key in changes}
         table = self.table.like(changes.pop("data", self.table), **timing)
-        return rebuilt(self, table, **changes)
+        model = rebuilt(self, table, **changes)
+        model._check_for_leaks()
+        return model
+
+    def _check_for_leaks(self) -> None:
+        # Not in `Model`, which must also rebuild whatever was saved.
+        check_delay_zero(
+            self.specification, self.table, self.sample.response, self.sample.threshold
+        )
 
     def draw_prior(self, draws: int = 1000, random_seed: Seed = None) -> Parameters:
         """Draw the coefficients, the delay and the thresholds from their prior.

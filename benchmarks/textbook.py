@@ -20,13 +20,13 @@ def build(model):
     """Return the PyMC model for a two-regime Gaussian or gamma DGTM, and its coefficients' scales."""
     design, centring = model.design, model.prior.centring
     (mean, _), (dispersion, _) = design.mean, design.dispersion
-    location, scale = np.array([prior.normal for prior in model.prior.priors]).T
+    location, scale, df = np.array([prior.student for prior in model.prior.priors]).T
     x, z = centring.columns(mean), centring.columns(dispersion)
     tracks = design.splits.tracks
     weight = tracks.cut_weight[:, 0, 1:] + tracks.log_prior[:, None]
     admissible = np.flatnonzero(np.isfinite(weight))
     with pm.Model() as built:
-        values = location + scale * pm.Normal("standard", shape=len(scale))
+        values = location + scale * pm.StudentT("standard", nu=np.minimum(df, 1e6))
         beta, gamma = (
             values[: 2 * x.shape[1]].reshape((2, -1)),
             values[2 * x.shape[1] :].reshape((2, -1)),

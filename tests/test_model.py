@@ -35,7 +35,10 @@ def changed(column, value, row=40):
         ({"dispersion": "~ x + eta"}, "eta is not identified"),
         ({"formula": "y ~ 1", "dispersion": "~ eta"}, "eta is not identified"),
         ({"dispersion": "~ x + eta", "shared": {"dispersion": ["x"]}}, "eta is not identified"),
-        ({"threshold": "I(tau > 0.95)"}, "No threshold on .* leaves the regimes 15 and 15"),
+        (
+            {"threshold": "I(tau > 0.95)", "trim": 0.15},
+            "No threshold on .* leaves the regimes 15 and 15",
+        ),
         ({"thresholds": 1e6}, "No given threshold"),
         ({"formula": "y ~ x + log(y)"}, "among its own terms at lag 0"),
         ({"dispersion": "~ rolling_mean(y, 3)"}, "among its own terms at lag 0"),
@@ -49,7 +52,7 @@ def changed(column, value, row=40):
         ({"delay": range(10**9)}, "from 1 to 400 values"),
         ({"delay": 1.5}, "whole number"),
         ({"delay": 500}, "usable rows"),
-        ({"regimes": 7}, "Lower `trim`"),
+        ({"regimes": 7, "trim": 0.15}, "Lower `trim`"),
         ({"regimes": 9}, "from 1 to 8"),
         ({"trim": 15}, "from 0 to 0.5"),
         ({"link": "logit"}, "'identity', 'log', 'inverse'"),
@@ -86,7 +89,7 @@ def test_a_copy_of_the_response_is_refused():
 
 def test_default_delays():
     assert dg.DGTM("y ~ lag(y, [1, 3])", DATA).delays == (1, 2, 3)
-    assert dg.DGTM("y ~ lag(x, 2)", DATA, threshold="tau").delays == (0, 1, 2)
+    assert dg.DGTM("y ~ lag(x, 2)", DATA, threshold="tau").delays == (1, 2)
     assert dg.DGTM("y ~ x", DATA).delays == (1,)
 
 
@@ -268,7 +271,7 @@ def test_nothing_to_switch_and_masks_are_refused():
     ("formula", "threshold", "delays"),
     [
         ("diff(log(flow_jok), 4) ~ lag(diff(log(flow_jok), 4), [1, 2])", None, (1, 2)),
-        ("flow_jok ~ rolling_sum(lag(prec), 30)", "temp", (0, 1)),
+        ("flow_jok ~ rolling_sum(lag(prec), 30)", "temp", (1,)),
         ("flow_jok ~ lag(flow_jok)", "trend()", (0,)),
     ],
 )
@@ -281,4 +284,4 @@ def test_a_rare_category_gets_the_dispersion_prior_of_a_common_one():
     for count in (3, 100):
         data = {"y": y, "event": 7.0 * (np.arange(200) < count)}
         model = dg.DGTM("y ~ 1", data, dispersion="~ event", regimes=1)
-        assert model.prior.priors[-1].normal == pytest.approx((0, 4 / 7))
+        assert model.prior.priors[-1].student[:2] == pytest.approx((0, 1.5 / 7))

@@ -1,7 +1,9 @@
 """From the evaluated formulas to a design."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +12,8 @@ from bayes_dgtm.design.identification import check_identified
 from bayes_dgtm.design.predictors import ETA, INTERCEPT, SHARED, Coefficient, Predictor, Submodels
 from bayes_dgtm.design.rows import Sample, check_array_size
 from bayes_dgtm.design.specification import Specification
-from bayes_dgtm.design.splits import find_splits, min_rows, no_split
+from bayes_dgtm.design.splits import Splits, find_splits, no_split
+from bayes_dgtm.design.trimming import end_weights, min_rows, with_wide_middle
 from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.families.links import LINKS
 from bayes_dgtm.formulas import Source, Terms, normalise
@@ -36,24 +39,40 @@ def build_design(spec: Specification, sample: Sample) -> Design:
             f"The response {sample.response.name} is {y[0]:g} on every row that is used."
         )
     size = np.full(len(y), spec.size) if sample.trials is None else sample.trials.values[rows]
-    splits = no_split(len(y))
-    if spec.regimes > 1 and sample.threshold is not None:
-        source = Source.of(sample.table)
-        splits = find_splits(
-            {own: own.values(sample.threshold, source, rows) for own in sample.orderings},
-            min_rows(spec.trim, len(y), counts),
-            weights=spec.delay_weights,
-            thresholds=spec.thresholds,
-            candidates=spec.candidates,
-            threshold_range=spec.threshold_range,
-            apart=spec.apart,
-            name=sample.threshold.name,
-        )
-    design = Design(spec.family, LINKS[spec.link], y, size, submodels, tuple(labels), splits)
+    design = Design(
+        spec.family, LINKS[spec.link], y, size, submodels, tuple(labels), no_split(len(y))
+    )
+    if spec.regimes > 1:
+        design = replace(design, splits=_splits(spec, sample, design, counts))
     if sample.threshold is not None and sample.threshold.dated:
         design = replace(design, dates=sample.time)
     check_identified(design)
     return design
+
+
+def _splits(spec: Specification, sample: Sample, design: Design, counts: list[int]) -> Splits:
+    assert sample.threshold is not None
+    rows, source = len(design.y), Source.of(sample.table)
+    find = partial(
+        find_splits,
+        {own: own.values(sample.threshold, source, sample.rows) for own in sample.orderings},
+        weights=spec.delay_weights,
+        thresholds=spec.thresholds,
+        candidates=spec.candidates,
+        threshold_range=spec.threshold_range,
+        apart=spec.apart,
+        name=sample.threshold.name,
+    )
+    if spec.trim is not None or spec.thresholds is not None:
+        return find(min_rows(spec.trim or 0.0, rows, counts))
+    own = [
+        [c.submodel for c in design.coefficients if c.regime == j + 1] for j in range(spec.regimes)
+    ]
+    least = min_rows(None, rows, counts, [submodels.count("dispersion") for submodels in own])
+    weights = partial(end_weights, design, least=least, counts=list(map(len, own)))
+    with suppress(ModelError):  # ties may leave room only for smaller regimes
+        return find(with_wide_middle(least, rows), end_weights=weights)
+    return find(least)
 
 
 def lay_out(
@@ -134,11 +153,11 @@ def _check_size(spec: Specification, sample: Sample, counts: list[int], total: i
             f"The model has {total} coefficients; it needs from 1 to {MAX_COEFFICIENTS}."
         )
     check_array_size(spec, rows, len(sample.delays), max(counts))
-    if spec.trim * spec.regimes > 1:
+    if spec.trim is not None and spec.trim * spec.regimes > 1:
         raise ModelError(
             f"{spec.regimes} regimes cannot each hold {spec.trim:.0%} of the rows. Lower `trim`."
         )
-    needed = sum(min_rows(spec.trim, rows, counts))
+    needed = sum(min_rows(spec.trim or 0.0, rows, counts))
     if rows < needed:
         missing = "".join(
             f" Column {name!r} is missing in {count:,}."
@@ -146,6 +165,6 @@ def _check_size(spec: Specification, sample: Sample, counts: list[int], total: i
         )
         raise DataError(
             f"The model needs at least {needed} usable rows, because each regime needs more rows than "
-            f"its {max(counts)} coefficients and at least the share `trim` of them. Rows: "
+            f"its {max(counts)} coefficients and at least any share `trim` of them. Rows: "
             f"{sample.describe()}.{missing} Use more data, or fewer terms, lags or regimes."
         )

@@ -13,12 +13,12 @@ from bayes_dgtm.data.calendars import Weekly
 from bayes_dgtm.data.decimal_years import as_decimal_year
 from bayes_dgtm.data.table import Table
 from bayes_dgtm.data.time_axis import MAX_ROWS
+from bayes_dgtm.design.delays import default_delays
 from bayes_dgtm.design.rule import Ordering
-from bayes_dgtm.design.specification import MAX_DELAYS, Specification
+from bayes_dgtm.design.specification import Specification
 from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.families import COUNTS, Family, as_family
 from bayes_dgtm.formulas import Expression, Terms
-from bayes_dgtm.formulas.algebra import longest_written_lag
 from bayes_dgtm.formulas.source import UndefinedError
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import listed
@@ -71,6 +71,15 @@ class Sample:
         parts: list[Any] = [self.response, *itertools.chain(*self.terms.values())]
         parts += [self.threshold, self.trials]
         return list(dict.fromkeys(name for part in parts if part is not None for name in part.lags))
+
+    @property
+    def same_time(self) -> tuple[str, ...]:
+        """The columns that a term or the threshold variable reads in the response's own row."""
+        parts: list[Any] = [*itertools.chain(*self.terms.values())]
+        if self.threshold is not None and 0 in self.delays and len(self.terms["mean"]) > 1:
+            parts.append(self.threshold)
+        found = (name for part in parts for name, lags in part.lags.items() if 0 in lags)
+        return tuple(dict.fromkeys(found))
 
     def missing_values(self) -> dict[str, int]:
         """Count the missing values of each column that the model reads and that has any."""
@@ -208,34 +217,16 @@ def _threshold(
         return None, ()
     threshold = response if spec.threshold is None else Expression(spec.threshold, table)
     own_lags = threshold.lags.get(str(response.column), ())
-    delays = (
-        spec.delay
-        or (0,) * threshold.dated
-        or _default_delays(spec, threshold, first=1 if own_lags else 0)
-    )
+    delays = spec.delay or default_delays(spec, table, response, threshold)
     if max(delays) > 0 and spec.regimes > 1:
         table.require_order()
+
     if 0 in delays and 0 in own_lags:
         raise ModelError(
             f"At delay 0 the threshold variable {threshold.name} holds the response itself. "
             "Use delays from 1 up, or another `threshold`."
         )
     return threshold, delays
-
-
-def _default_delays(spec: Specification, threshold: Expression, first: int) -> tuple[int, ...]:
-    steps = np.diff(threshold.values[~np.isnan(threshold.values)])
-    # Where τ only rises or only falls, as time does, every delay gives the same splits.
-    if (steps > 0).all() or (steps < 0).all():
-        return (first,)
-    longest = max(map(longest_written_lag, {*spec.sides("mean"), *spec.sides("dispersion")}))
-    delays = tuple(range(first, max(longest, first) + 1))
-    if len(delays) > MAX_DELAYS:
-        raise ModelError(
-            f"By default the delay runs to the longest lag, {longest}, but the limit is "
-            f"{MAX_DELAYS} delays. List the plausible ones in `delay`."
-        )
-    return delays
 
 
 def _chosen(table: Table, subset: Any) -> Array:

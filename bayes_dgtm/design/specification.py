@@ -26,9 +26,12 @@ class Specification:
     threshold: str | None
     delay: tuple[int, ...] | None
     regimes: int
-    trim: float
+    trim: float | None
+
     shared: dict[str, tuple[str, ...]]
     priors: Any
+    default_priors: str
+
     trials: str | int | None
     thresholds: tuple[float, ...] | None
     candidates: tuple[float, ...] | None
@@ -100,9 +103,10 @@ def specify(given: Mapping[str, Any]) -> Specification:
         threshold=given["threshold"],
         delay=delay,
         regimes=regimes,
-        trim=number(given["trim"], "trim", 0, 0.5),
+        trim=None if given["trim"] is None else number(given["trim"], "trim", 0, 0.5),
         shared=_shared(given["shared"], family),
         priors=given["priors"],
+        default_priors=choice(given["default_priors"], "`default_priors`", ("robust", "normal")),
         trials=_trials(given["trials"], family),
         delay_weights=delay_weights,
         dispersion_threshold=own,

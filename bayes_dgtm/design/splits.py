@@ -1,7 +1,7 @@
 """The admissible delays and thresholds, and the prior over them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -72,13 +72,15 @@ class Splits:
     def thresholds(self, splits: Array, rng: np.random.Generator | None = None) -> Array:
         """Return the thresholds of each split: the lowest that give it, or else drawn ones.
 
-        A draw is uniform up to the next observed value, unless the variable is a whole number.
+        A draw is uniform up to the next observed value, on the whole numbers if τ is one.
         """
         below, above = self.gaps(splits)
         share = np.zeros(below.shape) if rng is None else rng.random(below.shape)
         if self.grids is None:
-            if rng is None or np.array_equal(self.tau, np.round(self.tau)):
+            if rng is None:
                 return below
+            if np.array_equal(self.tau, np.round(self.tau)):
+                return below + np.floor(share * (np.ceil(above) - below))
             highest = np.nextafter(above - 2 * (self.rule.with_ties(above) - above), -math.inf)
             return np.maximum(below, np.minimum(below + share * (above - below), highest))
         for j, grid in enumerate(self.grids):
@@ -156,12 +158,6 @@ def no_split(rows: int, regimes: int = 1) -> Splits:
     return Splits(Rule(regimes=regimes), flat, flat, tracks)
 
 
-def min_rows(trim: float, rows: int, coefficients: Sequence[int]) -> list[int]:
-    """Return the fewest rows that each regime may have."""
-    share = math.ceil(trim * rows - 1e-9)  # 0.15 × 100 is a little over 15
-    return [max(share, count + 1) for count in coefficients]
-
-
 def find_splits(
     values: Mapping[Ordering, Array],
     least: Sequence[int],
@@ -172,8 +168,12 @@ def find_splits(
     threshold_range: Sequence[float] | None = None,
     apart: str | None = None,
     name: str = "the threshold variable",
+    end_weights: Callable[[Array], Array] | None = None,
 ) -> Splits:
-    """Return the splits along each ordering that leave regime j ``least[j]`` rows or more."""
+    """Return the splits along each ordering that leave regime j ``least[j]`` rows or more.
+
+    ``end_weights`` turns the orders of the rows into log weights of the lowest and the highest cut.
+    """
     tau = np.array(list(values.values()))
     rule = Rule(tuple(values), len(least), apart, float(np.ptp(tau)))
     rows, cuts = tau.shape[1], rule.cuts
@@ -200,6 +200,16 @@ def find_splits(
         weight = np.log(counts)
         prior = np.log(np.ones(len(tau)) if weights is None else weights)
 
+    if end_weights is not None:
+        ends, weighted = end_weights(order), weight.copy()
+        for leader in rule.leaders:
+            own = weighted[:, rule.followed_by(leader)]
+            own[:, 0] += ends[:, 0]
+            own[:, -1] += ends[:, 1]
+        # Where ties leave only small regimes, those stay.
+        some = np.isfinite(weighted).any(axis=2).all(axis=1)
+        weight[some] = weighted[some]
+
     def tracks_of(kept: Array, log_prior: Array) -> Tracks:
         ordering, turned = np.divmod(
             np.arange(len(kept) * len(rule.sequences)), len(rule.sequences)
@@ -220,7 +230,7 @@ def find_splits(
             f"No {'given ' if limited else ''}threshold on {name} leaves the regimes "
             f"{' and '.join(map(str, least))} of the {rows:,} rows. It runs from {tau.min():.6g} to "
             f"{tau.max():.6g} with {len(np.unique(tau[0])):,} distinct values, and equal values are "
-            "never split. Lower `trim`, use fewer regimes, or choose another threshold."
+            "never split. Set a lower `trim`, use fewer regimes, or choose another threshold."
         )
     log_prior = prior[kept] - np.logaddexp.reduce(prior[kept]) - log_counts[kept]
     rule = replace(rule, orderings=tuple(rule.orderings[k] for k in kept))

@@ -8,7 +8,7 @@ from numba import types
 
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.families.base import Family
-from bayes_dgtm.utils.jit import OPTIONS, inlined, load, on_stack, stamped, store
+from bayes_dgtm.utils.jit import CACHE, OPTIONS, inlined, load, on_stack, stamped, store
 
 #: Rows are worked on in blocks that stay in the first-level cache.
 BLOCK = 256
@@ -95,7 +95,7 @@ def block_function(family: type[Family], submodels: int) -> Any:
     # A user's family can change without our sources changing, so it is not cached on disk.
     built_in = family.__module__.startswith("bayes_dgtm.")
     try:
-        return numba.cfunc(_SIGNATURE, cache=built_in, **OPTIONS)(
+        return numba.cfunc(_SIGNATURE, cache=built_in and CACHE, **OPTIONS)(
             stamped(evaluate, family.__name__)
         )
     except numba.core.errors.NumbaError as error:

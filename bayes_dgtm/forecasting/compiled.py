@@ -20,7 +20,7 @@ from bayes_dgtm.forecasting.recursion import Paths, allocate, noise, recurse
 from bayes_dgtm.forecasting.runaway import HUGE, TINY
 from bayes_dgtm.formulas import Source
 from bayes_dgtm.utils import Array
-from bayes_dgtm.utils.jit import OPTIONS, inlined, stamped
+from bayes_dgtm.utils.jit import CACHE, OPTIONS, inlined, stamped
 
 #: Shorter series do not repay the seconds that compiling a family takes.
 COMPILED_FROM = 2000
@@ -205,4 +205,4 @@ def _compiled(family: type[Family]) -> Callable[..., Array]:
 
     # A user's family can change without our sources changing, so it is not cached on disk.
     on_disk = family.__module__.startswith("bayes_dgtm.")
-    return numba.njit(cache=on_disk, nogil=True, **OPTIONS)(stamped(run, family.__name__))
+    return numba.njit(cache=on_disk and CACHE, nogil=True, **OPTIONS)(stamped(run, family.__name__))

@@ -91,7 +91,7 @@ def simulate(
     means = parameters.get("mean", {}) if isinstance(parameters, Mapping) else {}
     cuts = parameters.get("thresholds") if isinstance(parameters, Mapping) else None
     regimes = len(by_regime(means, "mean")) if cuts is None else np.size(cuts) + 1
-    defaults = {"regimes": regimes, "trim": 0.0, "dispersion_threshold": "shared"}
+    defaults = {"regimes": regimes, "default_priors": "robust", "dispersion_threshold": "shared"}
     spec = specify(dict.fromkeys(KEYS) | defaults | given)
     if (rows is None) == (data is None):
         raise ModelError("Give either the number of `rows`, or the covariates as `data`.")

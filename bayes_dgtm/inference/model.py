@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +34,8 @@ class Model:
     design: Design
     _arguments: dict[str, Any]
     _given_priors: dict[int, Prior]
+    #: Of a model that was loaded: every coefficient's prior, as it was.
+    _saved_priors: tuple[Prior, ...] = ()
 
     def __init__(self, specification: Specification, table: Table, subset: Any = None) -> None:
         sample = read_sample(specification, table, subset)
@@ -77,7 +80,9 @@ class Model:
     @cached_property
     def prior(self) -> JointPrior:
         """The prior of all coefficients, with the defaults filled in."""
-        return joint_prior(self.design, self._given_priors, self.baseline.log_dispersion)
+        robust = self.specification.default_priors == "robust"
+        prior = joint_prior(self.design, self._given_priors, self.baseline.log_dispersion, robust)
+        return replace(prior, priors=self._saved_priors or prior.priors)
 
 
 def from_arguments[M: Model](kind: type[M], arguments: Mapping[str, Any], table: Table) -> M:

@@ -6,7 +6,16 @@ import numpy as np
 
 from bayes_dgtm.families.links import LOG_OF_POWER
 from bayes_dgtm.kernels.linalg import cholesky, copy, solve_lower, solve_transposed
-from bayes_dgtm.kernels.prior import BEND, DENSITIES, PRIOR_ROWS, SCORES, SLOPE, VALUES, log_prior
+from bayes_dgtm.kernels.prior import (
+    BEND,
+    DENSITIES,
+    PRIOR_ROWS,
+    SCORES,
+    SLOPE,
+    VALUES,
+    log_prior,
+    prior_weight,
+)
 from bayes_dgtm.kernels.rows import EXPECTED, LOWEST_ZETA, OBSERVED, WORKSPACE, accumulate
 from bayes_dgtm.kernels.structures import PriorArrays, Problem
 from bayes_dgtm.utils import Array
@@ -33,7 +42,7 @@ def _add_prior(
         gradient[a] *= at[SLOPE, a]
         for b in range(len(free)):
             information[a, b] *= at[SLOPE, a] * at[SLOPE, b]
-        curvature[a], score[a] = prior.precision[a], at[SCORES, a]
+        curvature[a], score[a] = prior_weight(prior, a, free[a]), at[SCORES, a]
     for _ in range(_REFINEMENTS):
         if not len(prior.addresses):
             break

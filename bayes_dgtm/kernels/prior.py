@@ -7,7 +7,7 @@ import numpy as np
 from bayes_dgtm.kernels.linalg import copy
 from bayes_dgtm.kernels.structures import PriorArrays
 from bayes_dgtm.utils import Array
-from bayes_dgtm.utils.jit import call_address, kernel, routine
+from bayes_dgtm.utils.jit import call_address, kernel, routine, section
 
 #: Rows of the space that `log_prior` fills: the coefficients; their derivatives by the free
 #: values; the derivative of the log Jacobian; and each log density with its derivative.
@@ -58,13 +58,23 @@ def log_prior(prior: PriorArrays, free: Array, out: Array) -> float:
     return total if total < math.inf else -math.inf
 
 
+@section
+def prior_weight(prior: PriorArrays, k: int, value: float) -> float:
+    """Return the precision of the normal that pulls on a coefficient as its prior does."""
+    square = prior.precision[k] * (value - prior.mean[k]) ** 2
+    return prior.precision[k] * (1.0 + prior.tail[k]) / (1.0 + prior.tail[k] * square)
+
+
 @routine
 def _log_densities(prior: PriorArrays, out: Array) -> None:
     """From the row of coefficients, fill in each one's log density and its derivative."""
     values = out[VALUES]
     for k in range(len(values)):
-        out[SCORES, k] = prior.precision[k] * (prior.mean[k] - values[k])
-        out[DENSITIES, k] = prior.constant[k] + 0.5 * out[SCORES, k] * (values[k] - prior.mean[k])
+        distance, tail = values[k] - prior.mean[k], prior.tail[k]
+        square = prior.precision[k] * distance * distance
+        out[SCORES, k] = -prior_weight(prior, k, values[k]) * distance
+        misfit = (1.0 + 1.0 / tail) * math.log(1.0 + tail * square) if tail else square
+        out[DENSITIES, k] = prior.constant[k] - 0.5 * misfit
     for block in range(len(prior.addresses)):
         call_address(
             prior.addresses[block], (len(values), values, prior.parameters[block], out[_SPARE])
@@ -88,6 +98,6 @@ def log_densities(prior: PriorArrays, values: Array) -> Array:
 
 def flat_prior(size: int) -> PriorArrays:
     """Return no prior at all, for maximum likelihood."""
-    (mean, precision, constant), infinite = np.zeros((3, size)), np.full(size, math.inf)
+    zeros, infinite = np.zeros((4, size)), np.full(size, math.inf)
     no_blocks = np.full(size, -1), np.zeros(0, int), np.zeros((0, MAX_PARAMETERS, size))
-    return PriorArrays(mean, precision, constant, *no_blocks, -infinite, infinite)
+    return PriorArrays._make([*zeros, *no_blocks, -infinite, infinite])

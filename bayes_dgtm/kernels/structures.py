@@ -57,15 +57,16 @@ class Problem(NamedTuple):
 
 
 class PriorArrays(NamedTuple):
-    """Priors on the coefficients of the centred terms: normal ones, and blocks with a C function.
+    """Priors on the coefficients of the centred terms: Student's t, and blocks with a C function.
 
     A block's function is given all coefficients, so its density may depend on any of them.
     """
 
     mean: Array
     precision: Array  # zero for a flat prior; in a block, only a floor on the curvature
+    tail: Array  # one over the degrees of freedom; zero for a normal
     constant: Array
-    custom: Array  # (coefficient,) its block; -1 for a normal
+    custom: Array  # (coefficient,) its block; -1 for none
     addresses: Array  # (block,)
     parameters: Array  # (block, parameter, coefficient)
     lower: Array

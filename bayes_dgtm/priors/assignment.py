@@ -43,7 +43,7 @@ def _statements(
     if isinstance(entry, Mapping) and isinstance(entry.get("distribution"), str):
         entry = Prior(**entry)
     if isinstance(entry, Prior):
-        if entry.normal is None:
+        if entry.student is None:
             from bayes_dgtm.priors.distributions import extent
 
             extent(entry)

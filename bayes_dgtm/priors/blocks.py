@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy import special
 
 from bayes_dgtm.kernels.structures import PriorArrays
 from bayes_dgtm.utils import Array
@@ -28,20 +29,30 @@ class PriorBlock(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class NormalBlock:
-    """Independent normal priors."""
+class StudentBlock:
+    """Independent Student-t priors, which with infinite degrees of freedom are normal."""
 
     positions: Array
-    mean: Array
-    sd: Array
+    location: Array
+    scale: Array
+    df: Array
 
     def extents(self) -> Array:
-        return np.array(np.broadcast_arrays(-math.inf, math.inf, self.mean))
+        return np.array(np.broadcast_arrays(-math.inf, math.inf, self.location))
 
     def draw(self, rng: np.random.Generator, centred: Array) -> None:
-        centred[:, self.positions] = rng.normal(self.mean, self.sd, (len(centred), len(self.sd)))
+        standard, heavy = rng.standard_normal((len(centred), len(self.df))), np.isfinite(self.df)
+        standard[:, heavy] = rng.standard_t(self.df[heavy], (len(centred), heavy.sum()))
+        centred[:, self.positions] = self.location + self.scale * standard
 
     def entered(self, arrays: PriorArrays) -> PriorArrays:
-        arrays.mean[self.positions], arrays.precision[self.positions] = self.mean, self.sd**-2.0
-        arrays.constant[self.positions] = -np.log(self.sd * math.sqrt(2 * math.pi))
+        own, heavy = self.positions, np.isfinite(self.df)
+        arrays.mean[own], arrays.precision[own], arrays.tail[own] = (
+            self.location,
+            self.scale**-2.0,
+            1 / self.df,
+        )
+        area = np.full(len(own), math.sqrt(2 * math.pi))
+        area[heavy] = special.beta(self.df[heavy] / 2, 0.5) * np.sqrt(self.df[heavy])
+        arrays.constant[own] = -np.log(self.scale * area)
         return arrays

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import special
 
 from bayes_dgtm.design.centring import Centring, on_link_scale
 from bayes_dgtm.design.design import Design
@@ -19,15 +20,24 @@ _DISPERSION_SCALE = 2.0
 _ETA_SCALE = 1.5
 _DISPERSION_INTERCEPT_SCALE = 3.0
 _MAX_CROWDING = 5.0
+_MEAN_DF = 7.0
+# Between two categories, in log φ. One row alone says nothing of its φ once the mean has fitted it.
+_CATEGORY_SCALE = 1.5
+_CHANCE = 0.5  # by how much a normal term's bulk may seem more crowded than it is
+_LEVELS = np.array([1, 3, 5, 7]) / 8  # they bound three quarters of the rows, one of them the bulk
 
 
-def joint_prior(design: Design, given: dict[int, Prior], log_dispersion: float) -> JointPrior:
+def joint_prior(
+    design: Design, given: dict[int, Prior], log_dispersion: float, robust: bool
+) -> JointPrior:
     """Complete the user's priors with the defaults, given log φ of a one-regime fit."""
     centring = Centring(design, raw=set(given), orthogonal=True)
     mean, sd = np.zeros((2, len(design.coefficients)))
+    heavy = np.zeros(len(sd), bool)
     for submodel, _, predictor in design.predictors():
         offset = 0.0 if predictor.offset is None else predictor.offset
-        columns = centring.columns(predictor)
+        columns, width = centring.columns(predictor), predictor.matrix.shape[1]
+        balance, two_valued = _balance(predictor.matrix)
         if submodel == "mean":
             centre, spread = _location_and_spread(design, offset)
             intercept_sd = _MEAN_SCALE * spread
@@ -41,26 +51,71 @@ def joint_prior(design: Design, given: dict[int, Prior], log_dispersion: float) 
                     [columns, on_link_scale(design) - centring.shifts(predictor)[-1]]
                 )
                 effects[-1] = _ETA_SCALE
-            if design.family.support == REAL:
+            if design.family.support == REAL and not robust:
                 effects *= _crowding(columns)
-            effects[: predictor.matrix.shape[1]] *= _balance(predictor.matrix)
+            effects[:width] *= balance
+            if robust and submodel == "dispersion":
+                effects[:width][two_valued] *= _CATEGORY_SCALE / (2 * _DISPERSION_SCALE)
+        if robust:
+            measured = np.append(
+                ~two_valued & (np.ptp(predictor.matrix, axis=0) > 0), [True] * predictor.has_eta
+            ).astype(bool)
+            ratio, offsets = _bulk(columns[:, measured])
+            effects[measured] *= ratio
+            # The means of skewed terms lie far from most rows, and the intercept must reach back.
+            intercept_sd = math.hypot(intercept_sd, *effects[measured] * offsets)
+            if submodel == "mean":
+                heavy[predictor.index[~two_valued]] = True
         if predictor.names:
             mean[predictor.index], wanted = _default(
                 columns, predictor, centre, intercept_sd, effects
             )
             sd[predictor.index] = np.maximum(sd[predictor.index], wanted)
-    priors = [given.get(k) or Prior("Normal", mu=mean[k], sigma=sd[k]) for k in range(len(sd))]
+    priors = [
+        given.get(k)
+        or (
+            Prior("StudentT", nu=_MEAN_DF, mu=mean[k], sigma=sd[k])
+            if heavy[k]
+            else Prior("Normal", mu=mean[k], sigma=sd[k])
+        )
+        for k in range(len(sd))
+    ]
     return JointPrior(centring, tuple(priors), sd)
 
 
-def _balance(matrix: Array) -> Array:
+def _balance(matrix: Array) -> tuple[Array, Array]:
     """Return how much less each two-valued term varies than if both values were equally common.
 
-    Scaled by its own spread, a rare category would get a prior that lets its φ vanish.
+    Scaled by its own spread, a rare category would get a prior that lets its φ vanish. Which
+    terms have two values is returned too.
     """
     low, high = matrix.min(axis=0), matrix.max(axis=0)
     indicator = (low < high) & ((matrix == low) | (matrix == high)).all(axis=0)
-    return np.divide(2 * matrix.std(axis=0), high - low, out=np.ones(len(low)), where=indicator)
+    return np.divide(
+        2 * matrix.std(axis=0), high - low, out=np.ones(len(low)), where=indicator
+    ), indicator
+
+
+def _bulk(columns: Array) -> tuple[Array, Array]:
+    """Return how much less each term varies in its bulk than overall, and where that bulk lies.
+
+    A regime may hold only the bulk, and then needs a steeper slope for the same effect. The place
+    is in standard deviations from the mean, and is zero for a term that is about normal.
+    """
+    ratios, offsets = np.ones(columns.shape[1]), np.zeros(columns.shape[1])
+    for k, column in enumerate(columns.T):
+        ordered, sd = np.sort(column), column.std()
+        # Many ties, such as dry days, would leave no spread.
+        starts = np.flatnonzero(np.append(True, np.diff(ordered) > 1e-9 * sd))
+        counts = np.diff(starts, append=len(column))
+        counts = np.minimum(counts, max(counts[counts < 0.1 * len(column)].sum() // 20, 1))
+        if len(starts) >= 10:
+            limits = np.quantile(np.repeat(ordered[starts], counts), _LEVELS)
+            crowding = sd * np.diff(special.ndtri(_LEVELS)) / np.diff(limits)
+            bulk = crowding.argmax()
+            ratios[k] = max(crowding[bulk] - _CHANCE, 1.0)
+            offsets[k] = (limits[bulk : bulk + 2].mean() - column.mean()) / sd * (1 - 1 / ratios[k])
+    return ratios, offsets
 
 
 def _crowding(columns: Array) -> Array:

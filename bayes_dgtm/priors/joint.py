@@ -9,7 +9,7 @@ from bayes_dgtm.design.centring import Centring
 from bayes_dgtm.design.predictors import INTERCEPT
 from bayes_dgtm.kernels.prior import flat_prior, log_densities
 from bayes_dgtm.kernels.structures import PriorArrays
-from bayes_dgtm.priors.blocks import NormalBlock, PriorBlock
+from bayes_dgtm.priors.blocks import PriorBlock, StudentBlock
 from bayes_dgtm.priors.prior import Prior
 from bayes_dgtm.utils import Array
 
@@ -36,11 +36,11 @@ class JointPrior:
 
     @cached_property
     def blocks(self) -> list[PriorBlock]:
-        """All the normal priors as one block, and then a block for each other prior."""
-        normal = {k: prior.normal for k, prior in enumerate(self.priors) if prior.normal}
-        moments = np.reshape([*normal.values()], (-1, 2)).T
-        blocks: list[PriorBlock] = [NormalBlock(np.array([*normal], int), *moments)]
-        for other in dict.fromkeys(prior for prior in self.priors if prior.normal is None):
+        """All the normal and t priors as one block, and then a block for each other prior."""
+        native = {k: prior.student for k, prior in enumerate(self.priors) if prior.student}
+        moments = np.reshape([*native.values()], (-1, 3)).T
+        blocks: list[PriorBlock] = [StudentBlock(np.array([*native], int), *moments)]
+        for other in dict.fromkeys(prior for prior in self.priors if prior.student is None):
             from bayes_dgtm.priors.distributions import PymcBlock
 
             blocks.append(PymcBlock(np.flatnonzero([p == other for p in self.priors]), other))

@@ -38,11 +38,13 @@ class Prior:
         object.__setattr__(self, "parameters", values)
 
     @property
-    def normal(self) -> tuple[float, float] | None:
-        """The mean and standard deviation, if this is a normal prior stated by them."""
+    def student(self) -> tuple[float, float, float] | None:
+        """The location, scale and degrees of freedom of a normal or a t that is stated by them."""
         given = {"mu": 0.0, "sigma": 1.0} | dict(self.parameters)
+        df = given.pop("nu", 0.0) if self.distribution == "StudentT" else math.inf
         valid = len(given) == 2 and math.isfinite(given["mu"]) and 0 < given["sigma"] < math.inf
-        return (given["mu"], given["sigma"]) if self.distribution == "Normal" and valid else None
+        known = self.distribution == "Normal" or 0 < df < 1e6
+        return (given["mu"], given["sigma"], df) if known and valid else None
 
     def to_dict(self) -> dict[str, Any]:
         """Return the form that a model file uses."""

@@ -11,8 +11,9 @@ from pytensor.graph.traversal import ancestors
 
 from bayes_dgtm.design.rule import Ordering
 from bayes_dgtm.design.specification import MAX_REGIMES
-from bayes_dgtm.design.splits import find_splits, min_rows
+from bayes_dgtm.design.splits import find_splits
 from bayes_dgtm.design.summed import SummedLikelihood
+from bayes_dgtm.design.trimming import min_rows, with_wide_middle
 from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.families import COUNTS, Family, as_family
 from bayes_dgtm.pymc_backend.ops import Variable, observe, variable
@@ -31,7 +32,7 @@ def threshold_likelihood(
     family: str | Family = "gaussian",
     link: str | None = None,
     delay: int | Sequence[int] = 0,
-    trim: float = 0.15,
+    trim: float | None = None,
     trials: Any = None,
     candidates: Sequence[float] | None = None,
 ) -> Any:
@@ -93,7 +94,10 @@ def threshold_likelihood(
         raise DataError(
             f"`y` is {y[row]:g} at position {row}, which the {family} family does not allow."
         )
-    least = min_rows(number(trim, "trim", 0, 0.5), len(rows), [0] * regimes)
+    least = min_rows(
+        None if trim is None else number(trim, "trim", 0, 0.5), len(rows), [0] * regimes
+    )
+    least = with_wide_middle(least, len(rows)) if trim is None else least
     if len(rows) < sum(least):
         raise DataError(
             f"{regimes} regimes need {sum(least)} usable rows, but there are {len(rows)}."

@@ -31,6 +31,7 @@ from bayes_dgtm.reporting.series_plots import plot_fitted, plot_regimes
 from bayes_dgtm.reporting.summary import Section, Summary, formatted
 from bayes_dgtm.reporting.wording import prior_section
 from bayes_dgtm.utils.arguments import Seed, generator, probability, whole
+from bayes_dgtm.utils.files import replace_file
 
 type Parts = Iterator[str]
 
@@ -69,10 +70,7 @@ def report(
         ),
         version=__version__,
     )
-    try:
-        path.write_text(text, "utf-8")
-    except OSError as error:
-        raise DataError(f"Cannot write the report to {path}: {error.strerror}.") from None
+    replace_file(path, text.encode())
     return path
 
 

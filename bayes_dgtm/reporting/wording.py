@@ -1,5 +1,6 @@
 """A model and its rule, in words."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,8 @@ from bayes_dgtm.design.design import Design
 from bayes_dgtm.inference.model import Model
 from bayes_dgtm.reporting.summary import Section, format_number
 from bayes_dgtm.utils import Array
+
+_NEAR = 0.1  # of its smallest size, within which a regime counts as that small
 
 
 def model_facts(model: Model) -> dict[str, str]:
@@ -25,8 +28,8 @@ def model_facts(model: Model) -> dict[str, str]:
     facts["Regimes"] = "1"
     if design.splits.cuts and sample.threshold is not None:
         delays = ", ".join(map(str, design.splits.delays))
-        facts["Regimes"] = (
-            f"{spec.regimes} by {sample.threshold.name}, at delay {delays}; trim {spec.trim:g}"
+        facts["Regimes"] = f"{spec.regimes} by {sample.threshold.name}, at delay {delays}" + (
+            "" if spec.trim is None else f"; trim {spec.trim:g}"
         )
         facts["Regimes"] += f"; the {spec.apart} has its own threshold" if spec.apart else ""
     if spec.shared:
@@ -67,11 +70,17 @@ def ordering_name(model: Model, ordering: int) -> str:
 
 
 def threshold_text(design: Design, value: float) -> str:
-    """Write a threshold with enough digits for the spread of its variable."""
+    """Write a threshold with enough digits to tell it from the observed values around it."""
     if design.dates is not None:
         return format_time(last_times(design.dates, value)[0])
+
     values = design.splits.sorted_tau[0]
-    return format_number(value, float(values[3 * len(values) // 4] - values[len(values) // 4]) / 30)
+    below, above = values.searchsorted(design.rule.with_ties(np.array([-value, value])) * [-1, 1])
+    gaps = np.diff(values[max(below - 1, 0) : above + 2])
+    spread = (values[3 * len(values) // 4] - values[len(values) // 4]) / 30
+    return format_number(
+        value, min(spread or math.inf, *gaps[gaps > 1e-11 * abs(value)] / 2, math.inf)
+    )
 
 
 def with_dates(design: Design, table: pd.DataFrame) -> pd.DataFrame:
@@ -103,7 +112,7 @@ def limit_note(design: Design, name: str) -> str:
     """Return the note for a threshold that lies against a limit."""
     ranged = np.isfinite(design.splits.limits).any()
     setting, remedy = (
-        ("`trim` or `threshold_range`", "Relax it") if ranged else ("`trim`", "Lower `trim`")
+        ("`trim` or `threshold_range`", "Relax it") if ranged else ("`trim`", "Set a lower `trim`")
     )
     return (
         f"The {name} lies against the limit that {setting} sets, so it may belong further out, as "
@@ -121,15 +130,15 @@ def at_trim_limit(design: Design, splits: np.ndarray) -> np.ndarray:
     for track in np.unique(splits[:, 0]):
         chosen, values = splits[:, 0] == track, design.splits.sorted_tau[tracks.ordering[track]]
         candidates = np.flatnonzero(np.isfinite(tracks.cut_weight[track, 0]))
-        first, last, near = candidates[0], candidates[-1], 0.015 * rows
+        first, last = candidates[0], np.flatnonzero(np.isfinite(tracks.cut_weight[track, -1]))[-1]
         # A limit matters only if there would be more candidates beyond it.
         others = values if grids is None else grids[0]
         below = ((values[0] <= others) & (others < values[first - 1])).any()
         above = ((values[last] <= others) & (others < values[-1])).any()
-        flags[chosen, 0] |= (cuts[chosen, 0] <= first + near) & below
-        flags[chosen, -1] |= (cuts[chosen, -1] >= last - near) & above
+        flags[chosen, 0] |= (cuts[chosen, 0] <= (1 + _NEAR) * first) & below
+        flags[chosen, -1] |= (cuts[chosen, -1] >= last - _NEAR * (rows - last)) & above
         if not design.rule.apart:
-            tight = np.diff(cuts[chosen], axis=1) <= tracks.min_rows[track, 1:-1] + near
+            tight = np.diff(cuts[chosen], axis=1) <= (1 + _NEAR) * tracks.min_rows[track, 1:-1]
             flags[chosen, :-1] |= tight
             flags[chosen, 1:] |= tight
     return design.splits.by_threshold(splits[:, 0], flags)

@@ -39,7 +39,12 @@ class _CompileNotice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if not self.said and _DIGEST in getattr(started.data["dispatcher"], "__qualname__", ""):
             self.said = True
-            print("bayes_dgtm is compiling its kernels; later runs reuse them.", file=sys.stderr)
+            later = (
+                "later runs reuse them"
+                if CACHE
+                else "set NUMBA_CACHE_DIR to a writable folder to keep them"
+            )
+            print(f"bayes_dgtm is compiling its kernels; {later}.", file=sys.stderr)
 
     def on_end(self, ended: event.Event) -> None:
         pass
@@ -54,9 +59,21 @@ def stamped(function: Any, tag: str = "") -> Any:
     return function
 
 
+def _has_cache() -> bool:
+    try:
+        numba.njit(cache=True)(stamped)
+    except RuntimeError:  # numba found no folder to write to
+        return False
+    return True
+
+
+#: Whether compiled code can be kept on disk.
+CACHE = _has_cache()
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls; it is cached on disk and releases the GIL."""
-    return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)(stamped(function))
+    return numba.njit(cache=CACHE, nogil=True, no_cfunc_wrapper=True, **OPTIONS)(stamped(function))
 
 
 def interruptible(compiled: Callable[..., Any]) -> Any:

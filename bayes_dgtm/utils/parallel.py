@@ -1,6 +1,10 @@
 """Running independent tasks on local cores or a cluster: the one mechanism for many fits."""
 
+import os
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
@@ -48,7 +52,9 @@ def finished_tasks[Item, Result](
     """Yield each item's position and result as soon as it is ready; see `run_tasks`."""
     if whole(n_jobs, "n_jobs", -1) == 0:
         raise ModelError("`n_jobs` must be 1 or more, or -1 for all cores, not 0.")
-    tasks = [delayed(_run)(function, position, item) for position, item in enumerate(items)]
+    tasks = [
+        delayed(_run)(function, position, item, os.getpid()) for position, item in enumerate(items)
+    ]
     # Arrays shared through read-only memory maps would make numba compile its kernels again.
     parallel = Parallel(n_jobs=n_jobs, return_as="generator_unordered", max_nbytes=None)
     with progress_bar(description, len(tasks), progressbar) as bar:
@@ -58,7 +64,21 @@ def finished_tasks[Item, Result](
 
 
 def _run[Item, Result](
-    function: Callable[[Item], Result], position: int, item: Item
+    function: Callable[[Item], Result], position: int, item: Item, caller: int
 ) -> tuple[int, Result]:
+    if os.getppid() == caller:
+        _end_with(caller)
     with threadpool_limits(limits=1):
         return position, function(item)
+
+
+@cache
+def _end_with(parent: int) -> None:
+    """Make this worker stop once its parent is gone, as after a kill, which joblib cannot see."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

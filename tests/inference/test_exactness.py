@@ -220,10 +220,10 @@ def gaussian_evidence(y, x, beta_mean, beta_sd, zeta_prior):
     ],
 )
 def test_delay_probabilities_against_each_delays_evidence(formula, name, delays):
-    model = dg.DGTM(formula, dg.load_data(name), delay=delays)
+    model = dg.DGTM(formula, dg.load_data(name), delay=delays, trim=0.15, default_priors="normal")
     fit, y, x = model.fit(**DRAWS), model.design.y, model.design.mean[0].matrix
     x = x @ model.prior.centring.to_reported[: x.shape[1], : x.shape[1]]
-    normals = [prior.normal for prior in model.prior.priors]
+    normals = [prior.student[:2] for prior in model.prior.priors]
     beta_mean, beta_sd = np.array(normals[: x.shape[1]]).T
     keys, evidence = [], []
     tau = [model.sample.response.values[model.sample.rows - delay] for delay in delays]
@@ -260,3 +260,25 @@ def test_a_bounded_slope_far_from_the_origin():
         assert (drawn < cut).mean() == pytest.approx(
             weight[slope < cut].sum() / weight.sum(), abs=0.02
         )
+
+
+def test_the_default_priors_and_trim_by_quadrature():
+    rng = np.random.default_rng(0)
+    tau = rng.permutation(150).astype(float)
+    y = rng.normal(size=150) + 1.3 * (tau > 137)
+    model = dg.DGTM("y ~ 1", {"y": y, "tau": tau}, threshold="tau")
+    level, zeta = np.meshgrid(np.linspace(-3, 4, 280), np.linspace(-5, 4, 180))
+    prior = stats.t.logpdf(level, 7, y.mean(), 2 * y.std()) + stats.norm.logpdf(
+        zeta, np.log(y.var()), 3
+    )
+    rows = stats.norm.logpdf(y[tau.argsort(), None, None], level, np.exp(zeta / 2)).cumsum(axis=0)
+    sizes = np.arange(8, 143)  # two coefficients, one of them a dispersion's
+    evidence = sum(
+        logsumexp(part + prior, axis=(1, 2))
+        for part in (rows[sizes - 1], rows[-1] - rows[sizes - 1])
+    )
+    weights = np.minimum(np.minimum(sizes, 150 - sizes) / 23, 1)
+    expected = check_splits(
+        model.fit(**DRAWS), [(0, size - 1) for size in sizes], evidence + np.log(weights)
+    )
+    assert 0.2 < expected[weights < 1].sum() < 0.999

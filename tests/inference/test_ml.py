@@ -53,6 +53,7 @@ def test_search_finds_what_fitting_every_candidate_finds(
     assert_allclose(near["log_likelihood_fast"], near["log_likelihood"], atol=1e-5)
 
 
+@pytest.mark.parametrize("trim", [0.15, None])
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 10**6),
@@ -61,20 +62,26 @@ def test_search_finds_what_fitting_every_candidate_finds(
     pooled=st.booleans(),
     outlier=st.booleans(),
 )
-def test_gaussian_optimum_equals_a_least_squares_loop(seed, regimes, gap, pooled, outlier):
+def test_gaussian_optimum_equals_a_least_squares_loop(trim, seed, regimes, gap, pooled, outlier):
     rows = {2: 150, 3: 60, 4: 40}[regimes]
     data = oracle.threshold_data("gaussian", rows + 1, np.random.default_rng(seed), (0.3, 0.7), gap)
     data["y"][7] += 30 * outlier
     shared = {"dispersion": ["Intercept"]} if pooled else None
     fit = dg.DGTM(
-        "y ~ x", data, threshold="tau", delay=[0, 1], regimes=regimes, shared=shared
+        "y ~ x", data, threshold="tau", delay=[0, 1], regimes=regimes, shared=shared, trim=trim
     ).fit_ml()
 
     y, x, best = data["y"][1:], np.column_stack([np.ones(rows), data["x"][1:]]), []
-    least = [np.ceil(0.15 * rows - 1e-9)] * regimes
+    least, splits = [np.ceil(0.15 * rows - 1e-9) if trim else 5] * regimes, fit.model.design.splits
     for delay, thresholds, regime, *_ in oracle.enumerate_splits(
         [data["tau"][1:], data["tau"][:-1]], least
     ):
+        if (
+            not trim
+            and splits.log_prior(splits.locate(np.array([delay]), np.array([thresholds]))[0])
+            == -np.inf
+        ):
+            continue
         rss = np.array(
             [np.linalg.lstsq(x[regime == j], y[regime == j])[1][0] for j in range(regimes)]
         )
@@ -125,7 +132,7 @@ def test_a_maximum_on_the_edge_of_the_links_range_competes():
 def test_the_profile_of_one_of_two_thresholds_maximises_over_the_other():
     y = np.log10(dg.load_data("lynx")["lynx"].to_numpy())
     fit = dg.DGTM(
-        "y ~ lag(y, [1, 2])", {"y": y}, regimes=3, shared={"dispersion": "Intercept"}
+        "y ~ lag(y, [1, 2])", {"y": y}, regimes=3, shared={"dispersion": "Intercept"}, trim=0.15
     ).fit_ml()
     x, rows = np.column_stack([np.ones(112), y[1:-1], y[:-2]]), []
     for index, thresholds, regime, *_ in oracle.enumerate_splits(x.T[1:], [17] * 3):
@@ -264,7 +271,10 @@ def test_unbounded_candidates_are_excluded_and_counted():
     rng = np.random.default_rng(3)
     tau = np.arange(100.0)
     model = dg.DGTM(
-        "y ~ 1", {"y": np.where(tau < 20, 2.0, rng.normal(size=100)), "tau": tau}, threshold="tau"
+        "y ~ 1",
+        {"y": np.where(tau < 20, 2.0, rng.normal(size=100)), "tau": tau},
+        threshold="tau",
+        trim=0.15,
     )
     fit = model.fit_ml()
     assert fit.excluded == 6  # 15 to 20 rows, all equal

@@ -18,7 +18,7 @@ def cases(kind):
 
 
 def build(case, **changes):
-    model = dg.DGTM(data=read(case["data"]), **case["model"] | changes)
+    model = dg.DGTM(data=read(case["data"]), **{"trim": 0.15} | case["model"] | changes)
     assert len(model.time) == case["rows"]
     return model
 

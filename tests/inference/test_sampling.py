@@ -255,7 +255,7 @@ def test_threshold_draws_fill_the_gap_or_keep_to_the_given_values():
     assert_array_equal(np.unique(drawn(candidates=[0.3, 0.8, 1.2, 1.7])), [0.8, 1.2])
     assert_array_equal(np.unique(drawn(thresholds=0.3)), [0.3])
     assert drawn(threshold_range=(0.2, 0.9)).max() <= 0.9
-    assert_array_equal(np.unique(drawn(threshold="round(10 * tau)")), [5])
+    assert_array_equal(np.unique(drawn(threshold="round(10 * tau)")), np.arange(5, 15))
 
 
 def test_no_regime_falls_below_its_minimum():
@@ -287,7 +287,9 @@ def test_bounds_on_correlated_coefficients_converge_and_are_reported(bound, pres
 )
 def test_a_threshold_against_a_limit_is_reported(limits):
     tau, noise = np.random.default_rng(0).normal(size=(2, 300))
-    model = dg.DGTM("y ~ 1", {"tau": tau, "y": noise + 8 * (tau > 1.5)}, threshold="tau", **limits)
+    model = dg.DGTM(
+        "y ~ 1", {"tau": tau, "y": noise + 8 * (tau > 1.5)}, threshold="tau", trim=0.15, **limits
+    )
     assert any("lies against the limit" in note for note in fit(model).summary().notes)
 
 

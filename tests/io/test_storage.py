@@ -1,7 +1,7 @@
 import json
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import arviz as az
@@ -134,7 +134,9 @@ def test_inference_data_survive(index, reload):
 def test_arguments_and_profile_survive(arguments, reload):
     fit = dg.DGTM("y ~ lag(y, 1) + x", series(), **arguments).fit_ml()
     loaded = reload(fit)
-    assert loaded.model.specification == fit.model.specification
+    assert loaded.model.specification == replace(
+        fit.model.specification, delay=fit.model.delays or None
+    )
     for name, value in vars(fit.maximum).items():
         np.testing.assert_array_equal(getattr(loaded.maximum, name), value)
 

@@ -178,7 +178,7 @@ def test_prior_prediction_and_graph(marginalize):
     assert np.isfinite(y).all()
     assert (y > 0).all()
     assert drawn.prior["beta"].sel(mean_term="1: x").std() == pytest.approx(
-        model.prior.priors[1].normal[1], rel=0.1
+        model.prior.priors[1].student[1] * (7 / 5) ** 0.5, rel=0.1
     )
     if not marginalize:
         assert (drawn.prior["delay"] == 1).mean() == pytest.approx(0.75, abs=0.05)
@@ -209,7 +209,7 @@ def test_the_building_block_in_a_hierarchical_model():
         level, zeta = pm.Normal("level", 0, 2, shape=2), pm.Normal("zeta", -2, 1)
         for k, (y, tau, x) in enumerate(series):
             eta = [level[j] + slope[k] * x for j in (0, 1)]
-            dg.threshold_likelihood(f"y{k}", y, tau, eta, [zeta, zeta], delay=[1, 2])
+            dg.threshold_likelihood(f"y{k}", y, tau, eta, [zeta, zeta], delay=[1, 2], trim=0.15)
     point = {"centre": 0.4, "slope": np.array(slopes), "level": np.array([0.0, 2.0]), "zeta": 0.0}
     idata = az.from_dict(
         {

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_dgtm import families
+from bayes_dgtm.design.design import Design
 from bayes_dgtm.design.distribution import Distribution
 from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.families import Family
+from bayes_dgtm.families.links import Link
 from bayes_dgtm.inference.model import Model, from_arguments
 from bayes_dgtm.io.storage.tables import table_from_dataset, table_to_dataset
 from bayes_dgtm.priors.prior import Prior
@@ -24,21 +26,27 @@ _TOLERANCE = 1e-8
 _DENSITY_ROWS = 10
 
 
-def model_groups(model: Model) -> dict[str, "xr.Dataset"]:
-    """Return the groups from which `rebuild_model` makes the model again."""
-    import xarray as xr
-
-    arguments = model.arguments | {"family": _family_record(model)}
+def model_data(model: Model) -> "xr.Dataset":
+    """Return the group from which `rebuild_model` makes the model again."""
+    arguments = model.arguments | {"family": _family_record(model), "delay": model.delays or None}
     arguments["subset"] = arguments["subset"] is not None
     data = table_to_dataset(model.table.select(_columns_read(model)))
     data["used"] = "row", np.isin(np.arange(len(model.table)), model.sample.rows)
     data.attrs["arguments"] = json.dumps(_plain(arguments))
+    return data
+
+
+def model_design(model: Model) -> "xr.Dataset":
+    """Return what the arguments and their defaults came to, for `check_design`."""
+    import xarray as xr
+
     moments = _design_moments(model)
-    design = xr.Dataset(
+    resolved = _resolved(model) | {"priors": [prior.to_dict() for prior in model.prior.priors]}
+    return xr.Dataset(
         {"moments": (("column", "moment"), np.array(list(moments.values())))},
         {"column": list(moments), "moment": ["root mean square", "mean", "trend"]},
+        {"resolved": json.dumps(resolved)},
     )
-    return {DATA: data, DESIGN: design}
 
 
 def rebuild_model[M: Model](kind: type[M], family: Family | None, tree: "xr.DataTree") -> M:
@@ -56,6 +64,7 @@ def rebuild_model[M: Model](kind: type[M], family: Family | None, tree: "xr.Data
     if not _same_family(_family_record(model), stored):
         name = stored["name"] if isinstance(stored, dict) else stored
         raise ModelError(f"`family` does not have the density of {name!r}, which was fitted.")
+    _keep_priors(tree, model)
     return model
 
 
@@ -67,6 +76,12 @@ def check_design(tree: "xr.DataTree", model: Model) -> None:
         for name, moments in found.items()
         if not np.allclose(moments, stored.loc[name], rtol=0, atol=_TOLERANCE * moments[0])
     ]
+    resolved = json.loads(tree[DESIGN].attrs.get("resolved", "{}"))
+    differences += [
+        f"the {name}"
+        for name, values in _resolved(model).items()
+        if not _same_numbers(values, resolved.get(name, values))
+    ]
     if not np.array_equal(np.flatnonzero(tree[DATA]["used"]), model.sample.rows):
         differences = ["the rows used"]
     if differences:
@@ -74,6 +89,24 @@ def check_design(tree: "xr.DataTree", model: Model) -> None:
             f"Its formulas and data no longer give the model that was fitted; see {differences[0]}. "
             "It was altered, or needs the release that wrote it. Fit the model again."
         )
+
+
+def _keep_priors(tree: "xr.DataTree", model: Model) -> None:
+    """Give a rebuilt model the priors that were used, whatever the defaults are now."""
+    if stored := json.loads(tree[DESIGN].attrs.get("resolved", "{}")).get("priors"):
+        vars(model)["_saved_priors"] = tuple(Prior(**prior) for prior in stored)
+
+
+def _resolved(model: Model) -> dict[str, list[float]]:
+    """Return what the family and the limits on regimes came to, in numbers."""
+    splits = model.design.splits
+    candidates = np.isfinite(splits.tracks.cut_weight)
+    ends = [candidates.argmax(axis=2), candidates[..., ::-1].argmax(axis=2)]
+    return {
+        "family's density": _densities(model.design, model.design.link),
+        "fewest rows below and above each threshold": np.ravel(ends).tolist(),
+        "splits' prior": splits.tracks.log_prior.tolist(),
+    }
 
 
 def _columns_read(model: Model) -> list[str]:
@@ -96,17 +129,25 @@ def _family_record(model: Model) -> str | dict[str, Any]:
     family = design.family
     if type(family).__module__.startswith(families.__name__):
         return str(family)
+    return {
+        "name": family.name,
+        "log_density": _densities(design, family.links[family.default_link]),
+    }
+
+
+def _densities(design: Design, link: Link) -> list[float]:
     y, size = design.y[:_DENSITY_ROWS], design.size[:_DENSITY_ROWS]
     predictors = np.resize([0.3, -0.2], (len(design.submodels), 1))
-    densities = Distribution(
-        family, family.links[family.default_link], size, predictors
-    ).log_density(y)
-    return {"name": family.name, "log_density": densities.tolist()}
+    return Distribution(design.family, link, size, predictors).log_density(y).tolist()
+
+
+def _same_numbers(given: list[float], stored: list[float]) -> bool:
+    return len(given) == len(stored) and np.allclose(given, stored, _TOLERANCE, equal_nan=True)
 
 
 def _same_family(given: Any, stored: Any) -> bool:
     if isinstance(given, dict) and isinstance(stored, dict):
-        return np.allclose(given["log_density"], stored["log_density"], _TOLERANCE, equal_nan=True)
+        return _same_numbers(given["log_density"], stored["log_density"])
     return given == stored
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from bayes_dgtm.design.labels import from_dataset
+from bayes_dgtm.design.labels import from_dataset, plain_times
 from bayes_dgtm.errors import DataError, DGTMError
 from bayes_dgtm.inference.ml import Maximum
 from bayes_dgtm.inference.model import Model
@@ -64,7 +64,11 @@ def _inference_data(tree: xr.DataTree, model: Model) -> xr.DataTree:
         key: value for key, value in tree.attrs.items() if not str(key).startswith("bayes_dgtm_")
     }
     idata["posterior"] = in_design_order(idata["posterior"].to_dataset(), model.design)
-    from_dataset(model.design, idata["posterior"])  # refuses labels that the model lacks
+    drawn = from_dataset(model.design, idata["posterior"])
+    if not (np.isfinite(drawn.coefficients).all() and np.isfinite(drawn.all_thresholds).all()):
+        raise ValueError("a draw is not a finite number")
+    if (times := plain_times(model.time)).dtype.kind == "M":
+        idata["observed_data"] = idata["observed_data"].to_dataset().assign_coords(time=times)
     for group in idata.children.values():
         if "sample_dims" in group.attrs:  # NetCDF returns a list as an array, or as its one item
             group.attrs["sample_dims"] = np.atleast_1d(group.attrs["sample_dims"]).tolist()

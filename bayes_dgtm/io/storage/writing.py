@@ -1,14 +1,15 @@
 """Write a fit to one NetCDF file."""
 
 import os
-import uuid
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from bayes_dgtm import __version__
-from bayes_dgtm.errors import DataError
 from bayes_dgtm.inference.estimates import Estimate, Posterior
-from bayes_dgtm.io.storage.models import model_groups
+from bayes_dgtm.io.storage.models import DATA, DESIGN, model_data, model_design
+from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.files import replace_file
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -20,24 +21,20 @@ def save(fit: Estimate, groups: dict[str, "xr.Dataset"], path: str | os.PathLike
     """Write the fit to one NetCDF file, which `bayes_dgtm.load` and ArviZ open."""
     import xarray as xr
 
-    groups |= model_groups(fit.model)
+    groups |= {DATA: model_data(fit.model), DESIGN: model_design(fit.model)}
     tree = xr.DataTree.from_dict({name: _storable(group) for name, group in groups.items()})
     tree.attrs |= {
         "bayes_dgtm_format": FORMAT_VERSION,
         "bayes_dgtm_version": __version__,
         "bayes_dgtm_method": "bayes" if isinstance(fit, Posterior) else "ml",
     }
-    # Through a symbolic link, the file that it names is the one to replace.
-    target = Path(path).expanduser().resolve()
-    try:
-        _replace(target, tree)
-    except OSError as error:
-        raise DataError(f"Cannot write {path}: {error.strerror or error}.") from error
+    # In memory, because HDF5 crashes the interpreter when a disk fills up under it.
+    replace_file(path, tree.to_netcdf(engine="h5netcdf"))
 
 
 def _storable(group: "xr.Dataset") -> "xr.Dataset":
     group = group.drop_encoding()
-    if "time" in group.coords and group["time"].dtype == object:
+    if "time" in group.coords and _needs_text(group["time"].to_numpy()):
         group = group.assign_coords(time=[str(time) for time in group["time"].to_numpy()])
     for variable in group.variables.values():
         if variable.ndim and variable.dtype.kind in "biuf":
@@ -46,13 +43,8 @@ def _storable(group: "xr.Dataset") -> "xr.Dataset":
     return group
 
 
-def _replace(target: Path, tree: "xr.DataTree") -> None:
-    partial = target.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        partial.touch()  # says why it cannot be written more plainly than HDF5 would
-        tree.to_netcdf(partial, engine="h5netcdf")
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+def _needs_text(times: Array) -> bool:
+    """Tell whether times are labels, or dates that ArviZ's reader could not hold as nanoseconds."""
+    if times.dtype.kind != "M":
+        return times.dtype == object
+    return bool(times.min() < np.datetime64("1678") or times.max() >= np.datetime64("2262"))
