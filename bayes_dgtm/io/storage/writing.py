@@ -1,5 +1,6 @@
 """Write a fit to one NetCDF file."""
 
+import io
 import os
 from typing import TYPE_CHECKING
 
@@ -19,17 +20,22 @@ FORMAT_VERSION = 2
 
 def save(fit: Estimate, groups: dict[str, "xr.Dataset"], path: str | os.PathLike) -> None:
     """Write the fit to one NetCDF file, which `bayes_dgtm.load` and ArviZ open."""
+    import h5netcdf
     import xarray as xr
 
     groups |= {DATA: model_data(fit.model), DESIGN: model_design(fit.model)}
-    tree = xr.DataTree.from_dict({name: _storable(group) for name, group in groups.items()})
-    tree.attrs |= {
+    marks = {
         "bayes_dgtm_format": FORMAT_VERSION,
         "bayes_dgtm_version": __version__,
         "bayes_dgtm_method": "bayes" if isinstance(fit, Posterior) else "ml",
     }
-    # In memory, because HDF5 crashes the interpreter when a disk fills up under it.
-    replace_file(path, tree.to_netcdf(engine="h5netcdf"))
+    groups["/"] = groups.get("/", xr.Dataset()).assign_attrs(marks)
+    # In memory, because HDF5 crashes the interpreter when a disk fills up under it; and group by
+    # group, because `to_netcdf` cannot write to memory while a Dask client is open.
+    with h5netcdf.File(buffer := io.BytesIO(), "w") as file:
+        for name, group in groups.items():
+            _storable(group).dump_to_store(xr.backends.H5NetCDFStore(file, name, "w"))
+    replace_file(path, buffer.getbuffer())
 
 
 def _storable(group: "xr.Dataset") -> "xr.Dataset":
