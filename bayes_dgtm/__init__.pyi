@@ -9,6 +9,7 @@ from .errors import DGTMWarning as DGTMWarning
 from .errors import FormulaError as FormulaError
 from .errors import ModelError as ModelError
 from .families import Family as Family
+from .families import SkewT as SkewT
 from .families import StudentT as StudentT
 from .families import Tweedie as Tweedie
 from .files import load as load

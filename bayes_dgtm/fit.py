@@ -57,6 +57,7 @@ from bayes_dgtm.reporting.posterior_tables import (
 from bayes_dgtm.reporting.report import report
 from bayes_dgtm.reporting.residual_plots import plot_residuals
 from bayes_dgtm.reporting.series_plots import plot_fitted, plot_regimes
+from bayes_dgtm.reporting.shapes import shape_table
 from bayes_dgtm.reporting.summary import Summary
 from bayes_dgtm.reporting.wording import with_dates
 from bayes_dgtm.utils.arguments import Seed, choice, generator, probability, whole
@@ -93,6 +94,22 @@ class Fit[M: Model](Estimate, ABC):
         -------
         Summary
         """
+
+    def shapes(self, prob: float = 0.9) -> pd.DataFrame:
+        """Return the family's estimated degrees of freedom, skew or power, on their own scale.
+
+        Parameters
+        ----------
+        prob : float
+            The probability of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By shape and regime: ``estimate`` (a posterior's median), ``lower`` and ``upper``.
+            It is empty if the family estimates no shape.
+        """
+        return shape_table(self, prob)
 
     def regime_probabilities(self, submodel: str = "mean") -> pd.DataFrame:
         """Return the probability that each row used is in each regime.

@@ -41,7 +41,8 @@ class DGTM(Model):
     data : DataFrame, Series, polars DataFrame, xarray Dataset or dict of arrays
     family : str or Family
         ``"gaussian"``, ``"gamma"``, ``"inverse_gaussian"``, ``"lognormal"``, ``"poisson"``,
-        ``"negative_binomial"``, ``"binomial"``, ``Tweedie(power)``, ``StudentT(df)`` or your own.
+        ``"negative_binomial"``, ``"binomial"``, ``"beta"``, ``"beta_binomial"``, `Tweedie`,
+        `StudentT`, `SkewT` or your own. Without a number, the last three estimate their shape.
     link : str, optional
         By default, the family's usual one.
     dispersion : str or list of str
@@ -57,7 +58,8 @@ class DGTM(Model):
         The smallest share of the rows that a regime may hold. By default the lowest and the highest
         may be as small as can be estimated, about 10 rows of 500, unless they rest on outliers.
     shared : dict, optional
-        Terms with one coefficient for all regimes, such as ``{"dispersion": ["Intercept"]}``.
+        Terms with one coefficient for all regimes, such as ``{"dispersion": ["Intercept"]}``
+        or ``{"mean": "all"}``. An estimated shape is shared unless listed as in ``{"log_df": []}``.
     priors : dict, optional
         By submodel: a `Prior`, or a dict of them by term or regime, nested in either order.
     time : str, list of str or dict, optional
@@ -71,7 +73,7 @@ class DGTM(Model):
         Numbers and words that stand for a missing value, in all columns or by column. An empty
         list says that values such as -999 are data.
     trials : str or int, optional
-        The binomial family's number of trials; by default 1.
+        The number of trials of the binomial and the beta-binomial; by default 1.
     thresholds : float or sequence of float, optional
         Fixed thresholds.
     candidates : sequence of float, optional
@@ -82,6 +84,14 @@ class DGTM(Model):
         Prior weights of the delays.
     dispersion_threshold : {"shared", "own"}
         Whether the dispersion of a two-regime model switches at a threshold of its own.
+    zeros : str or list of str, optional
+        The terms of the logit of a structural zero's probability, such as ``"~ 1"``: a hurdle for
+        a positive family, and inflation for counts.
+    censored : str, optional
+        A column of -1 or ``"left"`` (the value is at most the one recorded), 0 or ``"none"``, and
+        1 or ``"right"`` (at least). Lags read the recorded value; forecasts are uncensored.
+    weights : str, optional
+        A column or expression by which each row's log density is multiplied.
     subset : sequence of times, optional
         Fit only these rows, such as another model's ``time``. Lags still reach the others.
     default_priors : {"robust", "normal"}
@@ -132,6 +142,9 @@ class DGTM(Model):
         threshold_range: Sequence[float] | None = None,
         delay_weights: Sequence[float] | Mapping[int, float] | None = None,
         dispersion_threshold: str = "shared",
+        zeros: str | Sequence[str] | None = None,
+        censored: str | None = None,
+        weights: str | None = None,
         subset: Any = None,
         default_priors: str = "robust",
     ) -> None:

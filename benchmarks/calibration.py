@@ -136,9 +136,13 @@ def ranks(case, seed):
 
 def calibrate(case, seeds, n_jobs=1, progressbar=False):
     """Return, by quantity, whether the ranks' ECDF stays in ArviZ's band, and a p-value."""
-    table = pd.DataFrame(
+    return uniformity(
         run_tasks(partial(ranks, case), seeds, n_jobs=n_jobs, progressbar=progressbar)
     )
+
+
+def uniformity(replicates):
+    table = pd.DataFrame(replicates)
     points, level = np.arange(1, 50) / 50, 1 - (1 - LEVEL) / table.shape[1]
     pointwise = simulate_confidence_bands(
         len(table), 1, points, level, 5000, np.random.default_rng(0)

@@ -268,14 +268,17 @@ def _one_scale(models: dict[str, Model], shared: dict[str, Array]) -> tuple[str,
                 f"is {columns[name][row]:g} in the other. Fit both to the same column, and write any "
                 "transform in the formula, as in 'log(y) ~ ...'."
             )
+        _check_recording(lead, name, models, positions)
         if (masses[name] != masses[lead]).any():
             raise ModelError(
                 f"{lead!r} ({leader.design.family}) and {name!r} ({model.design.family}) cannot be "
                 "compared: one gives a probability where the other gives a density. Compare counts "
-                "under count families, and exact zeros under Tweedie families."
+                "under count families, and exact zeros under Tweedie families or with `zeros`."
             )
         jacobian = 0.0 if as_written else response.log_jacobian()[positions[name]]
         jacobians[name] = np.where(masses[name], 0.0, jacobian)
+        if (weights := model.design.recording.weights) is not None:
+            jacobians[name] *= weights[shared[name]]
         if not (finite := np.isfinite(jacobians[name])).all():
             raise DataError(
                 f"{response.name} in {name!r} has no finite density on the scale of {response.column} at "
@@ -285,6 +288,26 @@ def _one_scale(models: dict[str, Model], shared: dict[str, Array]) -> tuple[str,
     return leader.sample.response.name if as_written else str(
         leader.sample.response.column
     ), jacobians
+
+
+def _check_recording(
+    lead: str, name: str, models: dict[str, Model], positions: dict[str, Array]
+) -> None:
+    """Refuse two models whose scores are of different events, or differently weighted."""
+    sides, weights = [], []
+    for key in (lead, name):
+        sample, rows = models[key].sample, positions[key]
+        sides.append(0.0 if sample.sides is None else sample.sides[rows])
+        weights.append(1.0 if sample.weights is None else sample.weights.values[rows])
+    for (one, other), fault in (
+        (sides, "censor different rows"),
+        (weights, "have different weights"),
+    ):
+        if not np.allclose(one, other, atol=0):
+            raise ModelError(
+                f"{lead!r} and {name!r} {fault}, so their scores cannot be compared. Give both "
+                "the same `censored` and `weights`."
+            )
 
 
 def _column(model: Model) -> Array:

@@ -1,7 +1,5 @@
 """The refits that ArviZ's leave-future-out asks for. Importing this module imports ArviZ."""
 
-from dataclasses import replace
-
 import numpy as np
 import xarray as xr
 from arviz_stats import SamplingWrapper
@@ -51,7 +49,7 @@ class PastOnly(SamplingWrapper):
             rows = slice(start, start + _ROWS_AT_ONCE)
             with scoring_later_rows(past):
                 given = process.at(drawn, source, model.sample.rows[rows]).distribution
-            parts.append(replace(given, size=design.size[rows]).log_density(design.y[rows]))
+            parts.append(design.observing(given, rows).log_density(design.y[rows]))
         return by_row(model, np.hstack(parts), self._sampling.chains)[RESPONSE]
 
 

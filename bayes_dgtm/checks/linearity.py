@@ -108,7 +108,11 @@ def linearity_test(
 def _with_common_terms(model: Model) -> Model:
     """Give every regime the terms of all, so that one regime fewer is a special case."""
     spec, changes = model.specification, {}
-    for submodel, argument in (("mean", "formula"), ("dispersion", "dispersion")):
+    for submodel, argument in (
+        ("mean", "formula"),
+        ("dispersion", "dispersion"),
+        ("zeros", "zeros"),
+    ):
         if len(sides := set(spec.sides(submodel))) > 1:
             offsets = [
                 0.0 if p.offset is None else p.offset for p in model.design.submodels[submodel]
@@ -149,6 +153,7 @@ def _null(model: Model) -> Model:
         model,
         formula=spec.formula[0],
         dispersion=spec.dispersion[0],
+        zeros=spec.zeros and spec.zeros[0],
         regimes=spec.regimes - 1,
         dispersion_threshold="shared",
         thresholds=None,

@@ -32,9 +32,9 @@ def one_step_draws(design: Design, parameters: Parameters, rng: np.random.Genera
 
 
 def point_masses(design: Design) -> Array:
-    """Return which rows have a probability and not a density: counts, and exact zeros."""
+    """Return which rows have a probability and not a density: counts, zeros and censored rows."""
     support = design.family.support
-    return support.discrete | (design.y == support.lower)
+    return support.discrete | (design.y == support.lower) | (design.recording.sides(design.y) != 0)
 
 
 def with_gaps(model: Model, values: Array) -> Array:

@@ -9,6 +9,7 @@ from scipy import special
 from bayes_dgtm.checks.predictive import point_masses, predictor_blocks, with_gaps
 from bayes_dgtm.design.centring import Centring
 from bayes_dgtm.design.distribution import Distribution
+from bayes_dgtm.design.recording import Recording
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.families.links import LINKS
 from bayes_dgtm.inference.estimates import Estimate
@@ -27,6 +28,10 @@ def residuals(fit: Estimate, kind: str, random_seed: Seed) -> pd.Series:
     choice(kind, "`kind`", ("quantile", "pearson", "deviance"))
     # A child stream, or data simulated from the same seed would share their random numbers.
     design, rng = fit.model.design, generator(random_seed).spawn(1)[0]
+    if kind != "quantile" and design.recording.censored:
+        raise ModelError(f"A censored row has no {kind} residual. Use kind='quantile'.")
+    if kind == "deviance" and design.family.base is not design.family:
+        raise ModelError("A structural zero has no deviance residual. Use kind='quantile'.")
     count = len(design.y)
     parameters = fit.parameters.thinned(min(max(_CELLS // count, _FEWEST_DRAWS), _MOST_DRAWS))
     # The share of a row's own probability that counts as lying below it.
@@ -46,6 +51,13 @@ def _quantile(given: Distribution, y: Array, shares: Array) -> Array:
     if family.support.discrete:
         below = given.cdf(np.maximum(y - 1, family.support.lower)).mean(axis=0)
         lower = np.where(y > family.support.lower, below, 0.0)
+    if given.recording.censored:
+        sides, reached = given.recording.sides(y), y > family.support.lower
+        below = lower if family.support.discrete else np.where(reached, upper, 0.0)
+        lower, upper = (
+            np.where(sides > 0, below, lower * (sides == 0)),
+            np.where(sides > 0, 1, upper),
+        )
     return special.ndtri(np.clip(lower + shares * (upper - lower), _LEAST_TAIL, 1 - _LEAST_TAIL))
 
 
@@ -60,6 +72,7 @@ def _pearson(given: Distribution, y: Array) -> Array:
 
 
 def _deviance(given: Distribution, y: Array) -> Array:
+    given = replace(given, recording=Recording())  # like the other kinds, it is unweighted
     usual, location = LINKS[given.family.default_link], given.family.exact_location(y, given.size)
     ideal = replace(given, link=usual, predictors=[usual.forward(location), *given.predictors[1:]])
     # At the edge of its range, as for a count of zero, the best μ makes the row certain.
@@ -141,7 +154,7 @@ def _absorbed(values: Array, lags: int, model: Model, at: RowScores, submodel: i
     """
     steps, root = (
         model.sample.rows - model.sample.rows[0],
-        np.sqrt(at.weights[:, submodel, submodel]),
+        np.sqrt(at.variances[:, submodel]),
     )
     own = model.design.positions(list(model.design.submodels)[submodel])
     terms = np.vstack([part[:, submodel, own] for _, part in at.blocks()]) * root[:, None]

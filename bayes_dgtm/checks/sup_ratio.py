@@ -94,6 +94,7 @@ def _bootstrap(model: Model, null: Model, series: list[tuple[Array, Array | None
             else:
                 data = model.table.with_column(name, column)
                 designs = [rebuilt(m, data, priors=None).design for m in (model, null)]
+                designs = [replace(d, recording=model.design.recording) for d in designs]
             statistics.append(_statistic(*designs)[0])
         except DGTMError:
             statistics.append(math.nan)

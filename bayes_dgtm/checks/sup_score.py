@@ -102,8 +102,8 @@ def _flipped(rows: RowScores) -> tuple[Array, Array, Array]:
 def _resampled(rows: RowScores, submodel: int) -> tuple[Array, Array, Array]:
     """Exchange the standardised scores among rows. A dispersion's are too skewed for random signs."""
     first = np.roll(np.arange(rows.scores.shape[1]), -submodel)
-    weights, scores = rows.weights[:, first][:, :, first], rows.scores[:, first]
-    spread = np.sqrt(np.einsum("raa->ra", weights).clip(np.finfo(float).tiny))
+    scores = rows.scores[:, first]
+    spread = np.sqrt(rows.variances[:, first].clip(np.finfo(float).tiny))
     standard = np.where(spread > 1e-150, scores / spread, 0.0)
     whiten = whitening(standard.T @ standard / len(standard))
     observed = standard @ whiten

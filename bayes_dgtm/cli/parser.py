@@ -51,7 +51,8 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add(
         "--family",
         help="gaussian (default), gamma, inverse_gaussian, lognormal, poisson, negative_binomial, "
-        "binomial, 'Tweedie(1.5)' or 'StudentT(4)'",
+        "binomial, beta, beta_binomial, tweedie, student_t or skew_t; a number, as in "
+        "'Tweedie(1.5)' or 'StudentT(4)', fixes the shape",
     )
     add("--link", help="by default, the family's usual one")
     add(
@@ -67,9 +68,15 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--regimes", type=int, metavar="N", help="2 by default")
     add("--trim", type=float, metavar="SHARE", help="the smallest share of the rows in a regime")
     add("--thresholds", type=float, nargs="+", metavar="R", help="fix the thresholds")
+    add("--trials", type=_count_or_column, help="the number of trials: a column or a number")
     add(
-        "--trials", type=_count_or_column, help="the binomial family's trials: a column or a number"
+        "--zeros",
+        action="append",
+        metavar="FORMULA",
+        help='the terms of the logit of a structural zero, such as "~ 1"',
     )
+    add("--censored", metavar="COLUMN", help="holds left or -1, none or 0, and right or 1")
+    add("--weights", metavar="COLUMN", help="multiplies each row's log density")
     add("--row-order", action="store_true", help="take rows as consecutive, whatever their times")
     group = parser.add_argument_group("fitting")
     method = group.add_mutually_exclusive_group().add_argument

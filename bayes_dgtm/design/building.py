@@ -8,13 +8,16 @@ from functools import partial
 import numpy as np
 
 from bayes_dgtm.design.design import Design
-from bayes_dgtm.design.identification import check_identified
+from bayes_dgtm.design.identification import check_identified, check_informative
 from bayes_dgtm.design.predictors import ETA, INTERCEPT, SHARED, Coefficient, Predictor, Submodels
+from bayes_dgtm.design.recording import Recording
+from bayes_dgtm.design.responses import direction
 from bayes_dgtm.design.rows import Sample, check_array_size
-from bayes_dgtm.design.specification import Specification
+from bayes_dgtm.design.specification import ALL, Specification
 from bayes_dgtm.design.splits import Splits, find_splits, no_split
 from bayes_dgtm.design.trimming import end_weights, min_rows, with_wide_middle
 from bayes_dgtm.errors import DataError, ModelError
+from bayes_dgtm.families import Submodel
 from bayes_dgtm.families.links import LINKS
 from bayes_dgtm.formulas import Source, Terms, normalise
 from bayes_dgtm.utils import Array
@@ -39,15 +42,24 @@ def build_design(spec: Specification, sample: Sample) -> Design:
             f"The response {sample.response.name} is {y[0]:g} on every row that is used."
         )
     size = np.full(len(y), spec.size) if sample.trials is None else sample.trials.values[rows]
-    design = Design(
-        spec.family, LINKS[spec.link], y, size, submodels, tuple(labels), no_split(len(y))
-    )
+    parts = spec.full_family, LINKS[spec.link], y, size, submodels, tuple(labels), no_split(len(y))
+    design = Design(*parts, recording=_recording(sample))
+    check_informative(design)
     if spec.regimes > 1:
         design = replace(design, splits=_splits(spec, sample, design, counts))
     if sample.threshold is not None and sample.threshold.dated:
         design = replace(design, dates=sample.time)
     check_identified(design)
     return design
+
+
+def _recording(sample: Sample) -> Recording:
+    sides, weights = sample.sides, sample.weights
+    return Recording.of(
+        sample.response.values[sample.rows],
+        None if sides is None else (sides * direction(sample.response, sample.table))[sample.rows],
+        None if weights is None else weights.values[sample.rows],
+    )
 
 
 def _splits(spec: Specification, sample: Sample, design: Design, counts: list[int]) -> Splits:
@@ -84,14 +96,14 @@ def lay_out(
     """Return the predictors on some rows, and add their coefficients to ``labels``."""
     empty = Predictor((), np.zeros((len(rows), 0)), None, np.zeros(0, int))
     submodels = {}
-    for submodel in spec.family.submodels:
+    for submodel in spec.full_family.submodels:
         sides, distinct = terms.get(submodel.name, ()), {}
         for side in dict.fromkeys(sides):
             names, matrix = side.names + (ETA,) * side.has_eta, np.asfortranarray(side.matrix[rows])
             offset = None if side.offset is None else side.offset[rows]
             distinct[side] = Predictor(names, matrix, offset, empty.index, side)
         predictors = [distinct[side] for side in sides] or [empty] * spec.regimes
-        submodels[submodel.name] = _numbered(submodel.name, spec, predictors, labels)
+        submodels[submodel.name] = _numbered(submodel, spec, predictors, labels)
     return submodels
 
 
@@ -114,18 +126,20 @@ def matching(name: str, predictors: Sequence[Predictor], purpose: str) -> set[st
 
 
 def _numbered(
-    submodel: str, spec: Specification, predictors: list[Predictor], labels: list[Coefficient]
+    part: Submodel, spec: Specification, predictors: list[Predictor], labels: list[Coefficient]
 ) -> tuple[Predictor, ...]:
     """Give the predictors their coefficients, of which some may be shared."""
-    shared: set[str] = set()
-    for name in spec.shared.get(submodel, ()):
-        shared |= matching(name, predictors, f"shared[{submodel!r}]")
+    submodel, shared = part.name, set[str]()
+    every = {name for predictor in predictors for name in predictor.names}
+    for name in spec.shared.get(submodel, [ALL] if part.shape else []):
+        is_term = name != ALL or any(p.terms and ALL in p.terms.term_of for p in predictors)
+        shared |= matching(name, predictors, f"shared[{submodel!r}]") if is_term else every
     for regime, predictor in enumerate(predictors, 1):
         if absent := sorted(shared - set(predictor.names)):
             raise ModelError(
                 f"{absent[0]} is shared, so it must be in the {submodel} formula of regime {regime} too."
             )
-    if spec.apart and all(shared >= set(p.names) for p in predictors):
+    if spec.apart and submodel in ("mean", spec.apart) and shared >= every:
         raise ModelError(
             f"Every {submodel} term is shared, so nothing switches at its threshold. "
             "Leave out dispersion_threshold='own'."

@@ -15,7 +15,7 @@ _RUN = 10
 
 def longest_lag_written(spec: Specification) -> int:
     """Return the longest `lag` in any formula."""
-    sides = {side for name, *_ in spec.family.submodels for side in spec.sides(name)}
+    sides = {side for name, *_ in spec.full_family.submodels for side in spec.sides(name)}
     return max(map(longest_written_lag, sides))
 
 

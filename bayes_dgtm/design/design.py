@@ -16,6 +16,7 @@ from bayes_dgtm.design.predictors import (
     Submodels,
     in_regimes,
 )
+from bayes_dgtm.design.recording import Recording
 from bayes_dgtm.design.rule import Parameters, Rule
 from bayes_dgtm.design.splits import Splits
 from bayes_dgtm.errors import ModelError
@@ -43,6 +44,8 @@ class Design:
         False for rows left out of the likelihood, which still count towards candidates and priors.
     dates : pandas.Index or None
         For a break in time, the rows' times. Thresholds are then decimal years.
+    recording : Recording
+        The limits at which the responses are censored, and their weights.
     """
 
     family: Family
@@ -54,6 +57,7 @@ class Design:
     splits: Splits
     included: Array | None = None
     dates: pd.Index | None = None
+    recording: Recording = Recording()  # noqa: RUF009 (it is immutable)
 
     @property
     def mean(self) -> Sequence[Predictor]:
@@ -92,11 +96,17 @@ class Design:
             lambda name: self.rule.regime(name, tau, parameters.all_thresholds),
             lambda predictor, eta: predictor.evaluate(parameters.coefficients, eta, rows),
         )
-        return Distribution(self.family, self.link, self.size[rows], predictors)
+        return Distribution(
+            self.family, self.link, self.size[rows], predictors, self.recording.at(rows)
+        )
 
     def at_split(self, coefficients: Array, split: Array) -> Distribution:
         """Return the distribution by row."""
         return self.given(self.splits.parameters(coefficients[None], split[None]))[0]
+
+    def observing(self, given: Distribution, rows: Any) -> Distribution:
+        """Return another distribution of some rows, with their trials, limits and weights."""
+        return replace(given, size=self.size[rows], recording=self.recording.at(rows))
 
     def positions(self, submodel: str) -> Array:
         """Return where a submodel's coefficients stand among all."""

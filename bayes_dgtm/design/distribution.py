@@ -7,21 +7,40 @@ from typing import Any
 
 import numpy as np
 
+from bayes_dgtm.design.recording import Recording
 from bayes_dgtm.families import Family
+from bayes_dgtm.families.censoring import tail_function
 from bayes_dgtm.families.compiled import block_function
 from bayes_dgtm.families.links import CONVERSIONS, Link
-from bayes_dgtm.kernels.rows import EXPECTED, GRADIENT, VALUE, evaluate_rows, pair
+from bayes_dgtm.families.zeros import zeros_function
+from bayes_dgtm.kernels.rows import EXPECTED, GRADIENT, OBSERVED, VALUE, evaluate_rows, pair
 from bayes_dgtm.kernels.structures import Law
 from bayes_dgtm.utils import Array
 
 _ROWS_AT_ONCE = 2000  # of a quadrature
+_SIMULATED = 200  # responses of each row, for variances that have no formula
 
 
-def law_of(family: Family, link: Link) -> Law:
+def law_of(family: Family, link: Link, censored: bool = False) -> Law:
     """Return how the kernels call a family with a link, compiling the family if need be."""
-    conversion, count = CONVERSIONS[family.default_link][link.name], len(family.submodels)
-    kind: Any = type(family)
-    return Law(block_function(kind, count).address, count, conversion, link.power, family.table())
+    base, conversion = family.base, CONVERSIONS[family.default_link][link.name]
+    kind: Any = type(base)
+    count = len(base.submodels)
+    return Law(
+        block_function(kind, count).address,
+        len(family.submodels),
+        conversion,
+        link.power,
+        base.table(),
+        tail_function(kind, count).address if censored else 0,
+        0 if base is family else zeros_function(count, base.support.open, censored).address,
+    )
+
+
+def first_channels(family: Family, y: Array, size: Array, recording: Recording) -> list[Array]:
+    """Return the data that the kernels hand to the family."""
+    y = recording.recorded(y)
+    return [y, family.precompute(y, size), size] + [recording.sides(y)] * recording.censored
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +55,15 @@ class Distribution:
         The trials, or else the family's constant.
     predictors : sequence of numpy.ndarray
         One for each of the family's submodels: η, log φ and any others.
+    recording : Recording
+        Densities and draws are of the recorded value; `cdf` and `moments` of the uncensored one.
     """
 
     family: Family
     link: Link
     size: Array
     predictors: Sequence[Array] | Array
+    recording: Recording = Recording()  # noqa: RUF009 (it is immutable)
 
     @property
     def eta(self) -> Array:
@@ -54,8 +76,12 @@ class Distribution:
         return self.predictors[1]
 
     def __getitem__(self, cells: Any) -> "Distribution":
-        size, *predictors = (x[cells] for x in np.broadcast_arrays(self.size, *self.predictors))
-        return Distribution(self.family, self.link, size, predictors)
+        whole = np.broadcast_arrays(self.size, *self.predictors)
+        size, *predictors = (x[cells] for x in whole)
+        recording = Recording(
+            *(x if x is None else np.broadcast_to(x, whole[0].shape) for x in self.recording)
+        )
+        return Distribution(self.family, self.link, size, predictors, recording.at(cells))
 
     @cached_property
     @np.errstate(all="ignore")
@@ -66,10 +92,13 @@ class Distribution:
 
     def terms(self, y: Array, level: int) -> Array:
         """Return the log density and, by level, its derivatives, laid out as by `evaluate_rows`."""
-        data = np.array([y, self.family.precompute(y, self.size), self.size], float)
+        data = np.array(first_channels(self.family, y, self.size, self.recording), float)
         predictors = np.array(np.broadcast_arrays(y, *self.predictors)[1:], float, order="C")
         flat = predictors.reshape(len(predictors), -1, len(y))
-        found = evaluate_rows(law_of(self.family, self.link), data, flat, level)
+        law = law_of(self.family, self.link, self.recording.censored)
+        found = evaluate_rows(law, data, flat, level)
+        if self.recording.weights is not None:
+            found *= self.recording.weights
         return found.reshape(-1, *predictors.shape[1:])
 
     def log_density(self, y: Array) -> Array:
@@ -101,12 +130,32 @@ class Distribution:
         raw = family.draw(
             rng, np.nan_to_num(size), *(np.where(valid, x, 0.5) for x in (mu, *others))
         )
-        return np.where(valid, np.clip(raw, tiny if family.support.open else -huge, huge), np.nan)
+        held = np.clip(raw, tiny if family.support.open else -huge, huge)
+        return self.recording.recorded(np.where(valid, held, np.nan))
+
+    def score_variances(self, y: Array) -> Array:
+        """Return the variance of each score by (submodel, row), for predictors by row.
+
+        Where there is no expected information, it is simulated, and is the same at every call.
+        """
+        if self.family.has_information and not self.recording.censored:
+            weights = self.recording.weights
+            return np.einsum("aar->ar", self.information(y)) * (1 if weights is None else weights)
+        rng = np.random.default_rng(0)
+        squares = (self.terms(self.draw(rng), GRADIENT)[1:] ** 2 for _ in range(_SIMULATED))
+        return sum(squares, np.zeros(len(y))) / _SIMULATED
 
     def information(self, y: Array) -> Array:
-        """Return the expected information by (submodel, submodel, row), for predictors by row."""
+        """Return the information by (submodel, submodel, row), for predictors by row.
+
+        It is the expected one, unless the family lacks that or there are censored rows.
+        """
         count, family, link = len(self.predictors), self.family, self.link
         places = [[pair(a, b, count) for b in range(count)] for a in range(count)]
+        if self.recording.censored or not family.has_information:
+            return self.terms(y, OBSERVED)[1 + count :][places]
+        if self.recording.weights is not None:
+            return replace(self, recording=Recording()).information(y) * self.recording.weights
         information = self.terms(y, EXPECTED)[1 + count :][places]
         with np.errstate(all="ignore"):  # an estimate on a boundary can be beyond any real value
             most_mu, most_zeta = (1e12, 12) if family.support.discrete else (1e100, 200)

@@ -4,8 +4,26 @@ import numpy as np
 
 from bayes_dgtm.design.design import Design
 from bayes_dgtm.design.predictors import SHARED
-from bayes_dgtm.errors import ModelError
+from bayes_dgtm.errors import DataError, ModelError
 from bayes_dgtm.utils import Array
+
+
+def check_informative(design: Design) -> None:
+    """Refuse responses that say nothing about one of the family's parameters."""
+    family, exact = design.family, design.recording.sides(design.y) == 0
+    if family.base is not family and family.base.support.open:
+        exact &= design.y > 0
+    if not exact.any():
+        raise DataError(
+            "Every response that is used is censored or a structural zero, so the dispersion and "
+            "the mean cannot be told apart. Model the side that each falls on as a binomial."
+        )
+    beyond_binomial = family.has_dispersion or family.base is not family
+    if family.has_trials and beyond_binomial and (design.size <= 1).all():
+        raise ModelError(
+            f"With one trial a row, the {family} family cannot be told from the binomial. "
+            "Use family='binomial', without `zeros`."
+        )
 
 
 def check_identified(design: Design) -> None:

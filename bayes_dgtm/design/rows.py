@@ -14,6 +14,7 @@ from bayes_dgtm.data.decimal_years import as_decimal_year
 from bayes_dgtm.data.table import Table
 from bayes_dgtm.data.time_axis import MAX_ROWS
 from bayes_dgtm.design.delays import default_delays
+from bayes_dgtm.design.responses import read_sides, read_weights
 from bayes_dgtm.design.rule import Ordering
 from bayes_dgtm.design.specification import Specification
 from bayes_dgtm.errors import DataError, ModelError
@@ -44,6 +45,9 @@ class Sample:
         Positions on the table's time axis of the rows that are used.
     unused : dict
         How many rows of the data are not used, by reason.
+    weights : Expression or None
+    flag, sides : str, numpy.ndarray or None
+        The column that marks censored rows, and its sides as numbers over the whole axis.
     """
 
     table: Table
@@ -54,6 +58,9 @@ class Sample:
     delays: tuple[int, ...]
     rows: Array
     unused: dict[str, int]
+    weights: Expression | None = None
+    flag: str | None = None
+    sides: Array | None = None
 
     @property
     def time(self) -> pd.Index:
@@ -69,8 +76,9 @@ class Sample:
     def columns(self) -> list[str]:
         """The columns that the model reads, the response's first."""
         parts: list[Any] = [self.response, *itertools.chain(*self.terms.values())]
-        parts += [self.threshold, self.trials]
-        return list(dict.fromkeys(name for part in parts if part is not None for name in part.lags))
+        parts += [self.threshold, self.trials, self.weights]
+        names = [name for part in parts if part is not None for name in part.lags]
+        return list(dict.fromkeys([*names, *filter(None, [self.flag])]))
 
     @property
     def same_time(self) -> tuple[str, ...]:
@@ -164,17 +172,21 @@ def read_sample(spec: Specification, table: Table, subset: Any = None) -> Sample
         known = ~np.isnan(threshold.values)
         for delay in delays:
             complete[delay:] &= known[: max(len(table) - delay, 0)]
-    used, unused = table.present.copy(), {}
+    used, unused, weights = table.present.copy(), {}, read_weights(spec.weights, table)
     for reason, keep in {
         "at the start, before the lags exist": np.arange(len(table)) >= start_up,
         "with a missing response": ~np.isnan(response.values),
         "with a missing term or threshold variable": complete,
+        "with a weight that is zero or missing": np.True_
+        if weights is None
+        else weights.values > 0,
         "outside `subset`": chosen,
     }.items():
         unused[reason] = int((used & ~keep).sum())
         used &= keep
     rows = np.flatnonzero(used)
-    return Sample(table, response, sides, threshold, trials, delays, rows, unused)
+    recording = weights, spec.censored, read_sides(spec.censored, table, response)
+    return Sample(table, response, sides, threshold, trials, delays, rows, unused, *recording)
 
 
 def read_terms(
@@ -182,7 +194,7 @@ def read_terms(
 ) -> dict[str, tuple[Terms, ...]]:
     """Evaluate the right-hand side of each submodel in each regime."""
     found = {}
-    for name, *_ in spec.family.submodels:
+    for name, *_ in spec.full_family.submodels:
         if name != "dispersion" or spec.family.has_dispersion:
             sides = spec.sides(name)
             distinct: dict[str, Terms] = {}
@@ -259,7 +271,7 @@ def _check_support(
                 f"but {rule}.{advice}"
             )
 
-    family, y = spec.family, response.values
+    family, y = spec.full_family, response.values
     present = ~np.isnan(y)
     if family.has_trials and spec.trials is None and not np.isin(y[present], (0, 1)).all():
         raise ModelError(
@@ -268,9 +280,7 @@ def _check_support(
     outside = present & ~family.support.contains(y)
     if outside.any():
         rule = f"a {family} response must be {family.support.description}"
-        refuse(
-            outside, response, rule, f" Families that allow this: {_allowing(y[outside], family)}."
-        )
+        refuse(outside, response, rule, _advice(y[outside], family))
     if trials is not None:
         bad = ~np.isnan(trials.values) & ~COUNTS.contains(trials.values)
         refuse(bad, trials, f"trials must be {COUNTS.description}")
@@ -279,17 +289,22 @@ def _check_support(
         refuse(y > limit, response, "successes cannot exceed `trials`")
 
 
-def _allowing(values: Array, family: Family) -> str:
-    names = {"Tweedie(power)": "Tweedie(1.5)", "StudentT(df)": "StudentT(4)"}
+def _advice(values: Array, family: Family) -> str:
+    """Say what would allow values that the family does not."""
+    advice = " For exact zeros, add zeros='~ 1'." if (values == 0).any() else ""
+    if family.support.upper == 1 and np.isin(values, (0, 1)).all():
+        return advice + (
+            " For a count out of a total, use 'beta_binomial' with `trials`; for a value that was "
+            "rounded to 0 or 1, record the limit, such as 0.995, and mark the row in `censored`."
+        )
     offered = (
         "gamma",
         "lognormal",
-        "Tweedie(power)",
+        "Tweedie()",
         "poisson",
         "negative_binomial",
         "gaussian",
-        "StudentT(df)",
+        "StudentT()",
     )
-    return ", ".join(
-        name for name in offered if as_family(names.get(name, name)).support.contains(values).all()
-    )
+    allowing = [name for name in offered if as_family(name).support.contains(values).all()]
+    return f"{advice} Families that allow this: {', '.join(allowing)}."

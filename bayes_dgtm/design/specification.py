@@ -7,12 +7,17 @@ from typing import Any
 
 from bayes_dgtm.errors import FormulaError, ModelError
 from bayes_dgtm.families import Family, as_family
+from bayes_dgtm.families.censoring import states_own
+from bayes_dgtm.families.compiled import MAX_SUBMODELS
+from bayes_dgtm.families.zeros import WithZeros
 from bayes_dgtm.formulas import normalise, split_formula
 from bayes_dgtm.utils.arguments import choice, listed, number, whole
 
 MAX_REGIMES = 8
 MAX_DELAYS = 400
 MAX_DELAY = 10_000
+#: In `shared`, stands for every term of a submodel.
+ALL = "all"
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,14 @@ class Specification:
     threshold_range: tuple[float, ...] | None
     delay_weights: tuple[float, ...] | None
     dispersion_threshold: str
+    zeros: tuple[str, ...] | None
+    censored: str | None
+    weights: str | None
+
+    @property
+    def full_family(self) -> Family:
+        """The family with any structural zeros."""
+        return self.family if self.zeros is None else WithZeros(self.family)
 
     @property
     def response(self) -> str:
@@ -57,7 +70,8 @@ class Specification:
 
     def sides(self, submodel: str) -> list[str]:
         """Return a submodel's right-hand side for each regime."""
-        formulas = {"mean": self.formula, "dispersion": self.dispersion}.get(submodel, ["~ 1"])
+        written = {"mean": self.formula, "dispersion": self.dispersion, "zeros": self.zeros}
+        formulas = written.get(submodel) or ["~ 1"]
         return [split_formula(text)[1] for text in formulas] * (self.regimes // len(formulas))
 
 
@@ -68,17 +82,18 @@ def specify(given: Mapping[str, Any]) -> Specification:
     """Check the arguments, each on its own and against the others."""
     family = as_family(given["family"])
     formula, dispersion = _formulas(given["formula"], given["dispersion"], family)
-    regimes = given["regimes"]
+    zeros, regimes = _zeros(given["zeros"], family), given["regimes"]
     if regimes is None:
         fixed = None if given["dispersion_threshold"] == "own" else given["thresholds"]
         regimes = max(
             len(formula),
             len(dispersion),
+            len(zeros or ()),
             2 if fixed is None else len(listed(fixed, "thresholds")) + 1,
         )
     regimes = whole(regimes, "regimes", 1, MAX_REGIMES)
-    for name, formulas in (("formula", formula), ("dispersion", dispersion)):
-        if len(formulas) not in (1, regimes):
+    for name, formulas in (("formula", formula), ("dispersion", dispersion), ("zeros", zeros)):
+        if formulas and len(formulas) not in (1, regimes):
             raise ModelError(
                 f"`{name}` has {len(formulas)} formulas for {regimes} regimes. "
                 "Give one for all regimes, or one for each."
@@ -104,12 +119,15 @@ def specify(given: Mapping[str, Any]) -> Specification:
         delay=delay,
         regimes=regimes,
         trim=None if given["trim"] is None else number(given["trim"], "trim", 0, 0.5),
-        shared=_shared(given["shared"], family),
+        shared=_shared(given["shared"], WithZeros(family) if zeros else family),
         priors=given["priors"],
         default_priors=choice(given["default_priors"], "`default_priors`", ("robust", "normal")),
         trials=_trials(given["trials"], family),
         delay_weights=delay_weights,
         dispersion_threshold=own,
+        zeros=zeros,
+        censored=_censored(given["censored"], family),
+        weights=_column(given["weights"], "weights"),
         **_threshold_limits(given, regimes, own == "own"),
     )
 
@@ -133,9 +151,42 @@ def _formulas(formula: Any, dispersion: Any, family: Family) -> tuple[tuple, tup
         if not family.has_dispersion and terms.strip() != "1":
             raise ModelError(
                 f"The {family} family has no dispersion submodel. Leave out `dispersion`, "
-                "or use family='negative_binomial' for overdispersed counts."
+                "or use 'negative_binomial' or 'beta_binomial' for overdispersed counts."
             )
     return tuple(means), tuple(dispersions if family.has_dispersion else ["~ 1"])
+
+
+def _zeros(zeros: Any, family: Family) -> tuple[str, ...] | None:
+    if zeros is None:
+        return None
+    formulas = tuple(listed(zeros, "zeros"))
+    if not all(isinstance(text, str) and split_formula(text)[0] is None for text in formulas):
+        raise FormulaError("`zeros` is a formula without a left-hand side, such as '~ 1' or '~ x'.")
+    support = family.support
+    if support.lower != 0 or not (support.open or support.discrete):
+        raise ModelError(
+            f"`zeros` needs a family for positive values or for counts, such as 'gamma' or "
+            f"'poisson', but the {family} family allows zero as it is."
+        )
+    if len(family.submodels) == MAX_SUBMODELS:
+        raise ModelError(
+            f"With `zeros`, {family} would pass the limit of {MAX_SUBMODELS} submodels."
+        )
+    return formulas
+
+
+def _column(name: Any, argument: str) -> str | None:
+    if not isinstance(name, str | None):
+        raise ModelError(
+            f"`{argument}` names a column of the data, and is not {type(name).__name__}."
+        )
+    return name
+
+
+def _censored(name: Any, family: Family) -> str | None:
+    if name is not None and not states_own(type(family), "log_tail"):
+        raise ModelError(f"`censored` needs the family {family} to have a `log_tail` of its own.")
+    return _column(name, "censored")
 
 
 def _delays(delay: Any, weights: Any) -> tuple[tuple | None, tuple | None]:
@@ -166,18 +217,21 @@ def _delays(delay: Any, weights: Any) -> tuple[tuple | None, tuple | None]:
 def _shared(shared: Any, family: Family) -> dict[str, tuple[str, ...]]:
     if not isinstance(shared, Mapping | None):
         raise ModelError("`shared` lists terms by submodel, as in {'dispersion': ['Intercept']}.")
-    return {
-        choice(submodel, "A key of `shared`", [own.name for own in family.submodels]): tuple(
-            str(term) for term in listed(terms, "shared")
-        )
-        for submodel, terms in (shared or {}).items()
-        if len(terms if isinstance(terms, list | tuple) else [terms])
-    }
+    found: dict[str, tuple[str, ...]] = {}
+    for submodel, terms in (shared or {}).items():
+        if len(terms if isinstance(terms, list | tuple) else [terms]):
+            name = choice(submodel, "A key of `shared`", [own.name for own in family.submodels])
+            found[name] = tuple(str(term) for term in listed(terms, "shared"))
+        elif any(own.shape and own.name == submodel for own in family.submodels):
+            found[submodel] = ()  # a shape is shared unless it is listed so
+    return found
 
 
 def _trials(trials: Any, family: Family) -> str | int | None:
     if not family.has_trials and trials is not None:
-        raise ModelError(f"`trials` belongs to the binomial family, not to {family}.")
+        raise ModelError(
+            f"`trials` belongs to the binomial and the beta-binomial, not to {family}."
+        )
     return trials if isinstance(trials, str | None) else whole(trials, "trials", 1)
 
 

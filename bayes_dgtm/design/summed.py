@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayes_dgtm.design.distribution import Distribution
+from bayes_dgtm.design.recording import Recording
 from bayes_dgtm.design.splits import Splits
 from bayes_dgtm.families import Family
 from bayes_dgtm.families.links import Link
@@ -25,10 +26,11 @@ class SummedLikelihood:
     link: Link
     size: Array
     splits: Splits
+    recording: Recording = Recording()  # noqa: RUF009 (it is immutable)
 
     def at(self, predictors: Array) -> Distribution:
         """Return the distribution of each row in each state."""
-        return Distribution(self.family, self.link, self.size, predictors)
+        return Distribution(self.family, self.link, self.size, predictors, self.recording)
 
     def with_gradient(self, y: Array, predictors: Array) -> tuple[float, Array]:
         """Return the log likelihood and its derivatives by the predictors."""

@@ -3,9 +3,20 @@
 import re
 
 from bayes_dgtm.errors import ModelError
-from bayes_dgtm.families.base import COUNTS, NON_NEGATIVE, POSITIVE, REAL, Family, Support
-from bayes_dgtm.families.continuous import Gamma, Gaussian, InverseGaussian, LogNormal, StudentT
+from bayes_dgtm.families.base import (
+    COUNTS,
+    NON_NEGATIVE,
+    POSITIVE,
+    REAL,
+    UNIT_INTERVAL,
+    Family,
+    Submodel,
+    Support,
+)
+from bayes_dgtm.families.continuous import Gamma, Gaussian, InverseGaussian, LogNormal
 from bayes_dgtm.families.counts import Binomial, NegativeBinomial, Poisson
+from bayes_dgtm.families.proportions import Beta, BetaBinomial
+from bayes_dgtm.families.student import SkewT, StudentT
 from bayes_dgtm.families.tweedie import Tweedie
 
 __all__ = [
@@ -13,8 +24,11 @@ __all__ = [
     "NON_NEGATIVE",
     "POSITIVE",
     "REAL",
+    "UNIT_INTERVAL",
     "Family",
+    "SkewT",
     "StudentT",
+    "Submodel",
     "Support",
     "Tweedie",
     "as_family",
@@ -22,9 +36,19 @@ __all__ = [
 
 _PLAIN = {
     family.name: family()
-    for family in (Gaussian, Gamma, InverseGaussian, LogNormal, Poisson, NegativeBinomial, Binomial)
+    for family in (
+        Gaussian,
+        Gamma,
+        InverseGaussian,
+        LogNormal,
+        Poisson,
+        NegativeBinomial,
+        Binomial,
+        Beta,
+        BetaBinomial,
+    )
 }
-_WITH_CONSTANT = {"tweedie": Tweedie, "studentt": StudentT}
+_WITH_SHAPE = {"tweedie": Tweedie, "studentt": StudentT, "skewt": SkewT}
 
 
 def as_family(family: str | Family) -> Family:
@@ -45,11 +69,12 @@ def as_family(family: str | Family) -> Family:
         if text in _PLAIN:
             return _PLAIN[text]
         call = re.fullmatch(
-            r"(tweedie|student_?t)\((?:power=|df=)?(\d+\.?\d*(?:e[-+]?\d+)?)\)", text
+            r"(tweedie|student_?t|skew_?t)(?:\((?:(?:power=|df=)?(\d+\.?\d*(?:e[-+]?\d+)?))?\))?",
+            text,
         )
         if call:
-            return _WITH_CONSTANT[call[1].replace("_", "")](float(call[2]))
+            return _WITH_SHAPE[call[1].replace("_", "")](float(call[2]) if call[2] else None)
     raise ModelError(
-        f"Unknown family {family!r}. Choose from {', '.join(_PLAIN)}, Tweedie(power) and "
-        "StudentT(df), or pass an instance of your own Family."
+        f"Unknown family {family!r}. Choose from {', '.join(_PLAIN)}, Tweedie(), StudentT() and "
+        "SkewT(), each with or without a number, or pass an instance of your own Family."
     )

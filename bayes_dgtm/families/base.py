@@ -24,22 +24,26 @@ class Support:
         Whether the limit itself is excluded.
     discrete : bool
         Whether only whole numbers occur.
+    upper : float
+        The upper limit, which is excluded.
     """
 
     description: str
     lower: float = -np.inf
     open: bool = False
     discrete: bool = False
+    upper: float = np.inf
 
     def contains(self, y: Array) -> Array:
         """Return which values are possible."""
-        inside = y > self.lower if self.open else y >= self.lower
+        inside = (y > self.lower if self.open else y >= self.lower) & (y < self.upper)
         return inside & (y == np.round(y)) if self.discrete else inside
 
 
 REAL = Support("finite")
 POSITIVE = Support("positive", 0.0, open=True)
 NON_NEGATIVE = Support("zero or positive", 0.0)
+UNIT_INTERVAL = Support("strictly between 0 and 1", 0.0, open=True, upper=1.0)
 COUNTS = Support("a whole number, zero or more", 0.0, discrete=True)
 
 
@@ -51,17 +55,23 @@ class Submodel(NamedTuple):
     variable: str
     #: From the predictor to the parameter; for the mean, the model's link does this.
     inverse: Callable[[Array], Array] = np.positive
+    #: The parameter's own name if it is a shape, which by default is one value for all regimes.
+    shape: str | None = None
+    #: The centre and the scale of its intercept's default prior; searches start at the centre.
+    #: The mean's and the dispersion's come from the data.
+    prior: tuple[float, float] = (0.0, 3.0)
 
 
-def _dispersion(zeta: Array) -> Array:
-    return np.exp(np.clip(zeta, -700, 700))
+def bounded_exp(x: Array) -> Array:
+    """Return an exponential that is positive and finite."""
+    return np.exp(np.clip(x, -700, 700))
 
 
 @dataclass(frozen=True)
 class Family:
     """A response distribution with a location μ and a dispersion φ.
 
-    Subclass it to add a family. The four static methods work on single numbers and are
+    Subclass it to add a family. The static methods work on single numbers and are
     compiled by numba. In them ``theta`` is μ on the scale of the default link, ``zeta`` is
     log φ, ``cached`` is the row's value of `precompute`, and ``size`` is its number of trials
     or else the family's `constant`.
@@ -73,6 +83,8 @@ class Family:
     default_link : {"identity", "log", "logit"}
     has_dispersion : bool
     has_trials : bool
+    has_information : bool
+        False if `information` is only rough; standard errors then use the observed information.
     submodels : tuple of Submodel
         The mean and the dispersion. Each further one adds a last argument to the methods that
         take ``zeta`` or ``phi``, and a derivative to `score`.
@@ -83,9 +95,10 @@ class Family:
     default_link: ClassVar[str] = "identity"
     has_dispersion: ClassVar[bool] = True
     has_trials: ClassVar[bool] = False
+    has_information: ClassVar[bool] = True
     submodels: ClassVar[tuple[Submodel, ...]] = (
         Submodel("mean", "beta"),
-        Submodel("dispersion", "gamma", _dispersion),
+        Submodel("dispersion", "gamma", bounded_exp),
     )
 
     @staticmethod
@@ -103,6 +116,20 @@ class Family:
         """Return the scores' variances, then any covariances, row by row below the diagonal.
 
         Those that do not involve the mean may be rough if the family has a `quadrature`.
+        """
+        raise NotImplementedError
+
+    @staticmethod
+    def log_tail(y: float, upper: bool, size: float, theta: float, zeta: float) -> float:
+        """Return log P(Y > y) if ``upper``, else log P(Y ≤ y). Only censoring needs it."""
+        raise NotImplementedError
+
+    @staticmethod
+    def tail_score(y: float, hazard: float, size: float, theta: float, zeta: float) -> tuple:
+        """Return the first derivatives of a censored row's log probability; differences give the rest.
+
+        ``hazard`` is the density at the recorded y over that probability, negated if the value
+        is at most y.
         """
         raise NotImplementedError
 
@@ -139,6 +166,11 @@ class Family:
     def constant(self) -> float:
         """A fixed parameter, which the static methods receive as ``size``."""
         return 1.0
+
+    @property
+    def base(self) -> "Family":
+        """The family without any structural zeros."""
+        return self
 
     def table(self) -> Array:
         """Return constants that the three compiled formulas receive as ``size``, if overridden."""

@@ -19,7 +19,7 @@ MAX_SUBMODELS = 5
 MAX_PAIRS = MAX_SUBMODELS * (MAX_SUBMODELS + 1) // 2
 _LANES, _OUTPUT = 8, MAX_PAIRS * BLOCK
 _POINTER = types.CPointer(types.float64)
-_SIGNATURE = types.void(types.int64, types.int64, types.int64, *[_POINTER] * 7)
+SIGNATURE = types.void(types.int64, types.int64, types.int64, *[_POINTER] * 8)
 compilable = cache(inlined)
 
 
@@ -33,6 +33,20 @@ def _whole_table(sizes: Any, table: Any, row: int) -> Any:
     return table
 
 
+def size_reader(family: type[Family]) -> Any:
+    """Return the compiled function that gives a row's ``size``."""
+    return _row_size if family.table is Family.table else _whole_table
+
+
+@inlined
+def _shapes_are_constant(rest: Any, others: int, rows: int) -> bool:
+    changes = 0
+    for other in range(1, others):
+        for i in range(rows):
+            changes += rest[other * BLOCK + i] != rest[other * BLOCK]
+    return changes == 0
+
+
 @cache
 def block_function(family: type[Family], submodels: int) -> Any:
     """Return the family's compiled function; kernels call it by its ``address``."""
@@ -40,17 +54,18 @@ def block_function(family: type[Family], submodels: int) -> Any:
         compilable(method) for method in (family.log_density, family.score, family.information)
     )
 
-    has_table = family.table is not Family.table
-    size = _whole_table if has_table else _row_size
-
+    has_table, size = family.table is not Family.table, size_reader(family)
+    # Without shapes, or with a table that outweighs them, a loop of their own gains nothing.
+    hoists = submodels > 2 and not has_table
     others, pairs = submodels - 1, submodels * (submodels + 1) // 2
 
     def evaluate(
-        task: int, constant: int, rows: int, y: Any, cached: Any, sizes: Any, table: Any,
-        theta: Any, rest: Any, results: Any,
+        task: int, constant: int, rows: int, y: Any, cached: Any, sizes: Any, sides: Any,
+        table: Any, theta: Any, rest: Any, results: Any,
     ) -> None:  # fmt: skip
         # With one dispersion for all rows, the compiler moves its special functions out of the loop.
         common = load(rest, 0, BLOCK, others)
+        steady = hoists and _shapes_are_constant(rest, others, rows)
         # Look-ups vectorise only if the output is known not to overlap the table.
         out = on_stack(_OUTPUT) if has_table else results
         if task == INFORMATION:  # a family may leave out its covariances
@@ -64,6 +79,10 @@ def block_function(family: type[Family], submodels: int) -> Any:
                 for i in run:
                     row = y[i], cached[i], size(sizes, table, i), theta[i]
                     out[i] = log_density(*(row + common))
+            elif hoists and task == DENSITY and steady:
+                for i in run:
+                    start = y[i], cached[i], size(sizes, table, i), theta[i], rest[i]
+                    out[i] = log_density(*(start + common[1:]))
             elif task == DENSITY:
                 for i in run:
                     row = y[i], cached[i], size(sizes, table, i), theta[i]
@@ -73,6 +92,11 @@ def block_function(family: type[Family], submodels: int) -> Any:
                     row = y[i], cached[i], size(sizes, table, i), theta[i]
                     store(out, BLOCK + i, BLOCK, score(*(row + common)))
                     out[i] = log_density(*(row + common))
+            elif hoists and task == SCORES and steady:
+                for i in run:
+                    start = y[i], cached[i], size(sizes, table, i), theta[i], rest[i]
+                    store(out, BLOCK + i, BLOCK, score(*(start + common[1:])))
+                    out[i] = log_density(*(start + common[1:]))
             elif task == SCORES:
                 for i in run:
                     row, own = (
@@ -92,11 +116,16 @@ def block_function(family: type[Family], submodels: int) -> Any:
                 for i in range(rows):
                     results[field * BLOCK + i] = out[field * BLOCK + i]
 
+    return as_c_function(evaluate, family)
+
+
+def as_c_function(function: Any, family: type[Family]) -> Any:
+    """Compile a function of a block of rows that calls a family's formulas."""
     # A user's family can change without our sources changing, so it is not cached on disk.
     built_in = family.__module__.startswith("bayes_dgtm.")
     try:
-        return numba.cfunc(_SIGNATURE, cache=built_in and CACHE, **OPTIONS)(
-            stamped(evaluate, family.__name__)
+        return numba.cfunc(SIGNATURE, cache=built_in and CACHE, **OPTIONS)(
+            stamped(function, family.__name__)
         )
     except numba.core.errors.NumbaError as error:
         raise ModelError(

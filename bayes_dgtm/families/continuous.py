@@ -1,21 +1,21 @@
 """Families for measurements."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from bayes_dgtm.errors import ModelError
 from bayes_dgtm.families.base import POSITIVE, Family
 from bayes_dgtm.families.special import (
     HALF_LOG_TWO_PI,
     digamma_gap,
     exp,
-    log1p,
+    log,
+    softplus,
     stirling_error,
     trigamma_excess,
 )
+from bayes_dgtm.families.tails import gamma_tail, normal_tail, scaled_normal_tail
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.jit import inlined
 
@@ -49,6 +49,14 @@ class Gaussian(Family):
         return exp(-zeta), 0.5
 
     @staticmethod
+    def log_tail(y: float, upper: bool, size: float, theta: float, zeta: float) -> float:
+        return normal_tail((y - theta) * exp(-0.5 * zeta), upper)
+
+    @staticmethod
+    def tail_score(y: float, hazard: float, size: float, theta: float, zeta: float) -> tuple:
+        return hazard, 0.5 * hazard * (y - theta)
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: Array, mu: Array, phi: Array) -> Array:
         return rng.normal(mu, np.sqrt(phi))
 
@@ -72,6 +80,14 @@ class LogNormal(Gaussian):
     @staticmethod
     def score(y: float, cached: float, size: float, theta: float, zeta: float) -> tuple:
         return _normal_score(cached - theta, zeta)
+
+    @staticmethod
+    def log_tail(y: float, upper: bool, size: float, theta: float, zeta: float) -> float:
+        return normal_tail((log(y) - theta) * exp(-0.5 * zeta), upper)
+
+    @staticmethod
+    def tail_score(y: float, hazard: float, size: float, theta: float, zeta: float) -> tuple:
+        return hazard * y, 0.5 * hazard * y * (log(y) - theta)
 
     @staticmethod
     def draw(rng: np.random.Generator, size: Array, mu: Array, phi: Array) -> Array:
@@ -117,6 +133,14 @@ class Gamma(Family):
         return shape, trigamma_excess(shape)
 
     @staticmethod
+    def log_tail(y: float, upper: bool, size: float, theta: float, zeta: float) -> float:
+        return gamma_tail(exp(-zeta), log(y) - theta, upper)
+
+    @staticmethod
+    def tail_score(y: float, hazard: float, size: float, theta: float, zeta: float) -> tuple:
+        return (hazard * y,)
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: Array, mu: Array, phi: Array) -> Array:
         return rng.standard_gamma(1 / phi) * phi * mu
 
@@ -153,6 +177,13 @@ class InverseGaussian(Family):
         return exp(-zeta - theta), 0.5
 
     @staticmethod
+    def log_tail(y: float, upper: bool, size: float, theta: float, zeta: float) -> float:
+        ratio, scale = y * exp(-theta), math.sqrt(exp(zeta) * y)
+        near, far = (ratio - 1.0) / scale, (ratio + 1.0) / scale
+        gap = scaled_normal_tail(far) - scaled_normal_tail(near if upper else -near)
+        return normal_tail(near, upper) + (log(-math.expm1(gap)) if upper else softplus(gap))
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: Array, mu: Array, phi: Array) -> Array:
         # The two roots of the chi-square relation, in a form that does not cancel for large φμ.
         half = 0.5 * phi * mu * rng.normal(0.0 * mu, 1.0) ** 2
@@ -170,53 +201,3 @@ class InverseGaussian(Family):
 
     def precompute(self, y: Array, size: Array) -> Array:
         return np.log(y)
-
-
-@dataclass(frozen=True)
-class StudentT(Family):
-    """Student's t, with location μ and squared scale φ, for heavy tails.
-
-    Parameters
-    ----------
-    df : float
-        Degrees of freedom, positive. The variance is φ df / (df - 2) when df exceeds 2.
-    """
-
-    df: float
-    name = "student_t"
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.df, int | float | np.number) and 0 < self.df < math.inf):
-            raise ModelError(f"StudentT needs a positive, finite df, not {self.df!r}.")
-        object.__setattr__(self, "df", float(self.df))
-
-    @staticmethod
-    def log_density(y: float, cached: float, size: float, theta: float, zeta: float) -> float:
-        return cached - 0.5 * (zeta + (size + 1.0) * log1p((y - theta) ** 2 * exp(-zeta) / size))
-
-    @staticmethod
-    def score(y: float, cached: float, size: float, theta: float, zeta: float) -> tuple:
-        residual = y - theta
-        weighted = (size + 1.0) * residual / (size * exp(zeta) + residual * residual)
-        return weighted, 0.5 * (residual * weighted - 1.0)
-
-    @staticmethod
-    def information(size: float, theta: float, zeta: float) -> tuple:
-        return exp(-zeta) * (size + 1.0) / (size + 3.0), 0.5 * size / (size + 3.0)
-
-    @staticmethod
-    def draw(rng: np.random.Generator, size: Array, mu: Array, phi: Array) -> Array:
-        return mu + np.sqrt(phi) * rng.standard_t(size)
-
-    def cdf(self, y: Array, size: Array, mu: Array, phi: Array) -> Array:
-        return special.stdtr(self.df, (y - mu) / np.sqrt(phi))
-
-    def moments(self, size: Array, mu: Array, phi: Array) -> tuple[Array, Array]:
-        return mu, phi * (self.df / (self.df - 2) if self.df > 2 else np.inf)
-
-    def precompute(self, y: Array, size: Array) -> Array:
-        return np.full_like(y, -special.betaln(self.df / 2, 0.5) - 0.5 * math.log(self.df))
-
-    @property
-    def constant(self) -> float:
-        return self.df

@@ -1,14 +1,18 @@
 """Families for counts."""
 
+import math
+
 import numpy as np
 from scipy import special
 
 from bayes_dgtm.families.base import COUNTS, Family
-from bayes_dgtm.families.special import digamma_gap, exp, log1p, softplus, stirling_error
+from bayes_dgtm.families.special import digamma_gap, exp, expit, log1p, softplus, stirling_error
+from bayes_dgtm.families.tails import beta_tail, gamma_tail
 from bayes_dgtm.utils import Array
 
 #: NumPy refuses Poisson means near the end of its integers.
 LARGEST_RATE = 1e18
+_FEW_COUNTS = 64  # up to here, a sum of probabilities is quicker than a continued fraction
 
 
 class Poisson(Family):
@@ -30,6 +34,14 @@ class Poisson(Family):
     @staticmethod
     def information(size: float, theta: float, zeta: float) -> tuple:
         return exp(theta), 0.0
+
+    @staticmethod
+    def log_tail(y: float, upper: bool, size: float, theta: float, zeta: float) -> float:
+        return gamma_tail(y + 1.0, theta - log1p(y), not upper)
+
+    @staticmethod
+    def tail_score(y: float, hazard: float, size: float, theta: float, zeta: float) -> tuple:
+        return (hazard * (y if hazard > 0.0 else exp(theta)),)
 
     @staticmethod
     def draw(rng: np.random.Generator, size: Array, mu: Array, phi: Array) -> Array:
@@ -83,6 +95,24 @@ class NegativeBinomial(Poisson):
         return weight, 0.5 * (phi * weight) ** 2 / (1.0 + 0.5 * phi)
 
     @staticmethod
+    def log_tail(y: float, upper: bool, size: float, theta: float, zeta: float) -> float:
+        k, odds = exp(-zeta), exp(theta + zeta)
+        if y < _FEW_COUNTS:
+            share, term, total = odds / (1.0 + odds), 1.0, 1.0
+            for count in range(int(y)):
+                term *= (count + k) * share / (count + 1.0)
+                total += term
+            below = math.log(total) - k * math.log1p(odds)
+            # An upper tail is the complement only while that loses no accuracy.
+            if below < (-0.01 if upper else 0.0):
+                return math.log(-math.expm1(below)) if upper else below
+        return beta_tail(y + 1.0, k, theta + zeta, not upper)
+
+    @staticmethod
+    def tail_score(y: float, hazard: float, size: float, theta: float, zeta: float) -> tuple:
+        return (hazard * (y if hazard > 0.0 else (y + exp(-zeta)) * expit(theta + zeta)),)
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: Array, mu: Array, phi: Array) -> Array:
         rate = rng.standard_gamma(1 / phi) * phi * mu
         return rng.poisson(np.fmin(rate, LARGEST_RATE)) + np.maximum(rate - LARGEST_RATE, 0.0)
@@ -127,6 +157,16 @@ class Binomial(Family):
     def information(size: float, theta: float, zeta: float) -> tuple:
         odds = exp(-abs(theta))
         return size * odds / (1.0 + odds) ** 2, 0.0
+
+    @staticmethod
+    def log_tail(y: float, upper: bool, size: float, theta: float, zeta: float) -> float:
+        if y >= size:
+            return -np.inf if upper else 0.0
+        return beta_tail(y + 1.0, size - y, theta, not upper)
+
+    @staticmethod
+    def tail_score(y: float, hazard: float, size: float, theta: float, zeta: float) -> tuple:
+        return (hazard * (y * expit(-theta) if hazard > 0.0 else (size - y) * expit(theta)),)
 
     @staticmethod
     def draw(rng: np.random.Generator, size: Array, mu: Array, phi: Array) -> Array:

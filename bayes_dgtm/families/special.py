@@ -135,3 +135,33 @@ def trigamma_excess(x: float) -> float:
     for step in range(1, 8):
         total += (x / (x + step)) ** 2
     return total
+
+
+@inlined
+def expit(x: float) -> float:
+    """Return the inverse of the logit."""
+    return 1.0 / (1.0 + exp(-x))
+
+
+@inlined
+def log_beta(a: float, b: float) -> float:
+    """Return the logarithm of the beta function, accurately when a shape is huge."""
+    log_total = log(a + b)
+    errors = stirling_error(a, log(a)) + stirling_error(b, log(b))
+    powers = (a - 0.5) * log1p(b / a) + (b - 0.5) * log1p(a / b)
+    return HALF_LOG_TWO_PI - 0.5 * log_total - powers + errors - stirling_error(a + b, log_total)
+
+
+@inlined
+def rising_excess(x: float, log_x: float, k: float) -> float:
+    """Return lgamma(x + k) - lgamma(x) - k log x, which vanishes as x grows."""
+    growth = log1p(k / x)
+    errors = stirling_error(x + k, log_x + growth) - stirling_error(x, log_x)
+    return (x + k - 0.5) * growth - k + errors
+
+
+@inlined
+def rising_excess_slope(x: float, log_x: float, k: float) -> float:
+    """Return its derivative by log x."""
+    growth = log1p(k / x)
+    return x * (growth - digamma_gap(x + k, log_x + growth) + digamma_gap(x, log_x)) - k

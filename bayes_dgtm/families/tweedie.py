@@ -1,86 +1,31 @@
-"""The compound Poisson-gamma family."""
+"""The compound Poisson-gamma family, with its power fixed or estimated."""
+
+# An estimated power is one more argument of each method.
+# mypy: disable-error-code="override"
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayes_dgtm.errors import ModelError
-from bayes_dgtm.families.base import NON_NEGATIVE, Family
+from bayes_dgtm.families.base import NON_NEGATIVE, Family, Submodel
 from bayes_dgtm.families.counts import LARGEST_RATE
-from bayes_dgtm.families.special import HALF_LOG_TWO_PI, exp, log, stirling_error
+from bayes_dgtm.families.special import HALF_LOG_TWO_PI, exp, expit, log, softplus, stirling_error
+from bayes_dgtm.families.tails import gamma_tail
+from bayes_dgtm.families.tweedie_series import (
+    normaliser,
+    normaliser_at,
+    tabulate,
+    tabulate_all_powers,
+)
 from bayes_dgtm.utils import Array
-from bayes_dgtm.utils.jit import inlined, kernel
+from bayes_dgtm.utils.jit import called, inlined
 
-_DEGREE = 8
-_HEADER = 4  # the table begins with the power, its first and last log peak, and a piece's width
-_SADDLEPOINT = 1e5  # from this y^(2 - power) / φ on, the expansion is good to 1e-10
-
-
-@kernel
-def _series(log_peaks: Array, shape: float) -> Array:
-    """Return log(y × density) at μ = y, summed over the number of gamma summands.
-
-    The terms form a bell around the peak; where it is wide, every few terms give the same sum.
-    """
-    out, log_shape = np.empty(len(log_peaks)), log(shape)
-    for k, log_peak in enumerate(log_peaks):
-        peak = exp(log_peak)
-        width = math.sqrt(peak / (1.0 + shape))
-        stride, first = max(1.0, np.floor(width / 1.4)), max(1.0, np.floor(peak - 8.0 * width))
-        nearest = max(1.0, np.round(peak))
-        least, total = nearest * (log(nearest) - log_peak - 1.0) + peak, 0.0
-        for step in range(
-            int((peak + 8.0 * width + 16.0 / (1.0 + shape) + 1.0 - first) / stride) + 1
-        ):
-            j = first + step * stride
-            log_j = log(j)
-            misfit = j * (log_j - log_peak - 1.0) + peak - least
-            errors = stirling_error(j, log_j) + stirling_error(j * shape, log_j + log_shape)
-            total += exp(-(1.0 + shape) * misfit - errors)
-        out[k] = (
-            log(total * stride) - (1.0 + shape) * least + 0.5 * log_shape - 2.0 * HALF_LOG_TWO_PI
-        )
-    return out
-
-
-@lru_cache(16)
-def _tabulate(power: float) -> Array:
-    """Return `_series` as piecewise polynomials, which are a hundred times faster than the sum."""
-    shape = (2 - power) / (power - 1)
-    first, width = -40 / (1 + shape), 0.5 / (1 + shape)
-    pieces = math.ceil((math.log(_SADDLEPOINT / (2 - power)) - first) / width)
-    nodes = 0.5 * np.polynomial.chebyshev.chebpts1(_DEGREE + 1)
-    values = _series((first + width * (np.arange(pieces + 1)[:, None] + nodes)).ravel(), shape)
-    coefficients = np.linalg.solve(np.vander(nodes), values.reshape(-1, _DEGREE + 1).T).T
-    return np.concatenate([[power, first, first + width * pieces, width], coefficients.ravel()])
-
-
-@inlined
-def _normaliser(table: Array, log_y: float, zeta: float) -> tuple[float, float]:
-    """Return log(y × density) at μ = y, and its derivative by log φ."""
-    power, first, last, width = table[0], table[1], table[2], table[3]
-    log_ratio = (2.0 - power) * log_y - zeta
-    ratio, log_peak = exp(log_ratio), log_ratio - log(2.0 - power)
-    tabulated = log_peak < last
-    place = (log_peak - first if tabulated and log_peak > first else 0.0) * (1.0 / width)
-    piece = int(place + 0.5)
-    value = slope = 0.0
-    for k in range(_DEGREE + 1):
-        slope = slope * (place - piece) + value
-        value = value * (place - piece) + table[np.uint64(_HEADER + piece * (_DEGREE + 1) + k)]
-    slope *= -1.0 / width
-    if log_peak < first:  # one summand is all that counts
-        peak, steepness = ratio * (1.0 / (2.0 - power)), 1.0 / (power - 1.0)
-        value += (log_peak - first - peak + exp(first)) * steepness
-        slope = (peak - 1.0) * steepness
-    if not tabulated:
-        correction = power * (power - 3.0) / 24.0 / ratio
-        value, slope = 0.5 * log_ratio - HALF_LOG_TWO_PI + correction, correction - 0.5
-    return value, slope
+# An estimated power stays clear of 1, where the likelihood of rounded data has no maximum.
+_LEAST_POWER, _POWER_RANGE = 1.02, 0.96
 
 
 @inlined
@@ -93,36 +38,76 @@ def _misfit(y: float, log_y: float, power: float, theta: float, zeta: float) -> 
     return (rising * above, -rising) if y == 0.0 else (misfit, own * (falling - rising))
 
 
+@called
+def _log_tail(y: float, upper: bool, power: float, theta: float, zeta: float) -> float:
+    """Sum the gamma tails over the number of summands, outwards from the one that counts most."""
+    shape, log_rate = (2.0 - power) / (power - 1.0), (2.0 - power) * theta - zeta - log(2.0 - power)
+    rate, log_ratio = exp(log_rate), log(y) - theta
+    if y == 0.0 or not rate < 1e12:
+        return -rate if y == 0.0 else math.nan
+    peak = rate * exp((2.0 - power) * log_ratio)
+    centre = max(np.round(max(rate, peak) if upper else min(rate, peak)), 1.0)
+    stride = max(1.0, np.floor(0.5 * math.sqrt(centre / (1.0 + shape))))
+    total = -math.inf if upper else -rate - log(stride)
+    for direction in range(-1, 2, 2):
+        count, before = centre + stride * (direction > 0), -math.inf
+        while 1.0 <= count < 1e13:
+            log_count = log(count)
+            term = count * (log_rate - log_count + 1.0) - rate - 0.5 * log_count - HALF_LOG_TWO_PI
+            term += gamma_tail(count * shape, log_ratio + log_rate - log_count, upper)
+            term -= stirling_error(count, log_count)
+            if not term > -math.inf or term <= min(total - 33.0, before):
+                break
+            total = max(total, term) + softplus(-abs(total - term))
+            count, before = count + direction * stride, term
+    return total + log(stride)
+
+
+def _summands(mu: Array, phi: Array, power: Any) -> tuple[Array, Any, Array]:
+    """Return the Poisson rate of the summands, and their gamma shape and scale."""
+    rate, shape = mu ** (2 - power) / (phi * (2 - power)), (2 - power) / (power - 1)
+    return rate, shape, mu / (rate * shape)
+
+
 @dataclass(frozen=True)
 class Tweedie(Family):
     """Tweedie, with mean μ and variance φμ^power, for positive data with exact zeros.
 
     Parameters
     ----------
-    power : float
-        From 1.001 (nearly Poisson) to 1.999 (nearly gamma).
+    power : float, optional
+        From 1.001 (nearly Poisson) to 1.999 (nearly gamma). By default it is estimated, as
+        1.02 + 0.96 expit(``logit_power``).
     """
 
-    power: float
+    power: float | None = None
     name = "tweedie"
     support = NON_NEGATIVE
     default_link = "log"
 
+    def __new__(cls, power: float | None = None, *_: Any, **__: Any) -> "Tweedie":
+        return object.__new__(_EstimatedTweedie if power is None and cls is Tweedie else cls)
+
+    def __getnewargs__(self) -> tuple:
+        return (self.power,)
+
     def __post_init__(self) -> None:
+        if self.power is None:
+            return
         if not (isinstance(self.power, int | float | np.number) and 1.001 <= self.power <= 1.999):
             raise ModelError(f"Tweedie needs a power from 1.001 to 1.999, not {self.power!r}.")
         object.__setattr__(self, "power", float(self.power))
 
     @staticmethod
     def log_density(y: float, cached: float, size: Any, theta: float, zeta: float) -> float:
-        normaliser = _normaliser(size, cached, zeta)[0] - cached
-        return (normaliser if y > 0.0 else 0.0) - _misfit(y, cached, size[0], theta, zeta)[0]
+        series = normaliser(size, cached, zeta)[0] - cached
+        return (series if y > 0.0 else 0.0) - _misfit(y, cached, size[0], theta, zeta)[0]
 
     @staticmethod
     def score(y: float, cached: float, size: Any, theta: float, zeta: float) -> tuple:
         misfit, by_theta = _misfit(y, cached, size[0], theta, zeta)
-        normaliser = _normaliser(size, cached, zeta)[1]
-        return by_theta, misfit + (normaliser if y > 0.0 else 0.0)
+        series = normaliser(size, cached, zeta)[1]
+        return by_theta, misfit + (series if y > 0.0 else 0.0)
 
     @staticmethod
     def information(size: Any, theta: float, zeta: float) -> tuple:
@@ -130,19 +115,17 @@ class Tweedie(Family):
         return weight, 0.5 + 0.5 / (1.0 + weight)
 
     @staticmethod
+    def log_tail(y: float, upper: bool, size: Any, theta: float, zeta: float) -> float:
+        return _log_tail(y, upper, size[0], theta, zeta)
+
+    @staticmethod
     def draw(rng: np.random.Generator, size: Array, mu: Array, phi: Array) -> Array:
         rate = np.minimum(mu ** (2 - size) / (phi * (2 - size)), LARGEST_RATE)
         shape = (2 - size) / (size - 1)
         return rng.standard_gamma(rng.poisson(rate) * shape) * mu / (rate * shape)
 
-    def _summands(self, mu: Array, phi: Array) -> tuple[Array, float, Array]:
-        """Return the Poisson rate of the summands, and their gamma shape and scale."""
-        rate = mu ** (2 - self.power) / (phi * (2 - self.power))
-        shape = (2 - self.power) / (self.power - 1)
-        return rate, shape, mu / (rate * shape)
-
-    def cdf(self, y: Array, size: Array, mu: Array, phi: Array) -> Array:
-        rate, shape, scale = self._summands(mu, phi)
+    def cdf(self, y: Array, size: Array, mu: Array, phi: Array, power: Any = None) -> Array:
+        rate, shape, scale = _summands(mu, phi, self.power or power)
         spread = np.sqrt(rate)
         stride = np.maximum(1, np.floor(spread / (2 * np.sqrt(1 + shape))))
         first = np.maximum(0, np.floor(rate - 7 * spread))
@@ -154,12 +137,12 @@ class Tweedie(Family):
             mass = mass + weight
         return total / mass
 
-    def moments(self, size: Array, mu: Array, phi: Array) -> tuple[Array, Array]:
-        return mu, phi * mu**self.power
+    def moments(self, size: Array, mu: Array, phi: Array, power: Any = None) -> tuple[Array, Array]:
+        return mu, phi * mu ** (self.power or power)
 
     def quadrature(self, mu: Array, phi: Array, *_: Array) -> tuple[Array, Array]:
-        shape, scale = self._summands(mu, phi)[1:]
-        sd = np.sqrt(phi * mu**self.power)
+        shape, scale = _summands(mu, phi, self.constant)[1:]
+        sd = np.sqrt(phi * mu**self.constant)
         first = np.maximum(mu - 8 * sd, scale * np.exp(-min(15 / shape + 1, 200)))
         points, step = np.linspace(
             np.log(first), np.log(mu + 8 * sd + 25 * scale), 200, retstep=True
@@ -175,7 +158,74 @@ class Tweedie(Family):
 
     @property
     def constant(self) -> float:
-        return self.power
+        return self.power or 1.0
 
     def table(self) -> Array:
-        return _tabulate(self.power)
+        return tabulate(self.constant)
+
+
+def _power_of(logit: Array) -> Array:
+    return _LEAST_POWER + _POWER_RANGE * special.expit(logit)
+
+
+@inlined
+def _power(logit: float) -> tuple[float, float]:
+    """Return the power and its derivative."""
+    share = expit(logit)
+    return _LEAST_POWER + _POWER_RANGE * share, _POWER_RANGE * share * (1.0 - share)
+
+
+class _EstimatedTweedie(Tweedie):
+    has_information = False
+    submodels = (
+        *Family.submodels,
+        Submodel("logit_power", "logit_power", _power_of, shape="power", prior=(0.0, 1.5)),
+    )
+
+    @staticmethod
+    def log_density(
+        y: float, cached: float, size: Any, theta: float, zeta: float, logit: float
+    ) -> float:
+        power = _power(logit)[0]
+        series = normaliser_at(size, power, cached, zeta)[0] - cached if y > 0.0 else 0.0
+        return series - _misfit(y, cached, power, theta, zeta)[0]
+
+    @staticmethod
+    def score(y: float, cached: float, size: Any, theta: float, zeta: float, logit: float) -> tuple:
+        power, slope = _power(logit)
+        misfit, by_theta = _misfit(y, cached, power, theta, zeta)
+        above, below = 1.0 / (2.0 - power), 1.0 / (power - 1.0)
+        if y == 0.0:
+            return by_theta, misfit, slope * misfit * (theta - above)
+        own, error = exp((2.0 - power) * cached - zeta), theta - cached
+        rising, falling = exp((2.0 - power) * error), exp((1.0 - power) * error)
+        by_power = above * (error * rising - above * (rising - 1.0))
+        by_power += below * (error * falling + below * (falling - 1.0))
+        _, series_by_zeta, series_by_power = normaliser_at(size, power, cached, zeta)
+        by_power = own * by_power + misfit * cached + series_by_power
+        return by_theta, misfit + series_by_zeta, slope * by_power
+
+    @staticmethod
+    def information(size: Any, theta: float, zeta: float, logit: float) -> tuple:
+        # The power moves the log variance by θ, and beyond that shows only where zeros are near.
+        power, slope = _power(logit)
+        weight = exp((2.0 - power) * theta - zeta)
+        of_zeta = 0.5 + 0.5 / (1.0 + weight)
+        of_power = (slope * theta) ** 2 * of_zeta + slope / (1.0 + weight)
+        return weight, of_zeta, of_power, 0.0, 0.0, slope * theta * of_zeta
+
+    @staticmethod
+    def log_tail(
+        y: float, upper: bool, size: Any, theta: float, zeta: float, logit: float
+    ) -> float:
+        return _log_tail(y, upper, _power(logit)[0], theta, zeta)
+
+    @staticmethod
+    def draw(rng: np.random.Generator, size: Array, mu: Array, phi: Array, power: Array) -> Array:
+        return Tweedie.draw(rng, power, mu, phi)
+
+    def table(self) -> Array:
+        return tabulate_all_powers()
+
+    def __repr__(self) -> str:
+        return "Tweedie()"

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayes_dgtm.design.distribution import Distribution
 from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.forecasting.compiled import simulate_paths
 from bayes_dgtm.forecasting.process import Process
-from bayes_dgtm.forecasting.recursion import noise, one_step
+from bayes_dgtm.forecasting.recursion import one_step, recurse
 from bayes_dgtm.forecasting.runaway import TOLERATED, Bounds, settle
 from bayes_dgtm.formulas import Source
 from bayes_dgtm.inference.model import Model
@@ -43,7 +44,7 @@ class Replicates:
 
 
 def replicate(model: Model, parameters: Parameters, rng: np.random.Generator) -> Replicates:
-    """Simulate one full-length series for each draw, with gaps and covariates as observed.
+    """Simulate one full-length series for each draw, with gaps, covariates and limits as observed.
 
     If more than 1% of the paths run away, or the response cannot be turned back into the column
     that its lags read, every row is drawn given the observed lags instead.
@@ -64,13 +65,22 @@ def replicate(model: Model, parameters: Parameters, rng: np.random.Generator) ->
         process.feeds_back(parameters.orderings, rows),
     )
 
+    recording = model.design.recording
+
+    def as_recorded(first: int, given: Distribution) -> Array:
+        values = given.draw(rng)
+        return recording.at(slice(first, first + values.shape[1])).recorded(values)
+
     def given_observed(draws: Parameters) -> Array:
-        drawn = one_step(process, draws, source, rows, noise(rng))
+        drawn = one_step(process, draws, source, rows, as_recorded)
         return settle(process, drawn, bounds)[0].values
 
     count, reason = 0, f"{process.response.name} cannot be turned back into {process.column}"
     if process.response.invertible:
-        drawn = simulate_paths(process, parameters, source, rows, rng, with_column=True)
+        if recording.censored:  # lags read the recorded value
+            drawn = recurse(process, parameters, source, rows, as_recorded, with_column=True)
+        else:
+            drawn = simulate_paths(process, parameters, source, rows, rng, with_column=True)
         paths, failed = settle(process, drawn, bounds)
         failed &= feedback
         count = int(failed.sum())

@@ -14,7 +14,7 @@ from bayes_dgtm.design.building import lay_out
 from bayes_dgtm.design.rows import read_terms
 from bayes_dgtm.design.specification import KEYS, Specification, specify
 from bayes_dgtm.errors import DGTMWarning, FormulaError, ModelError
-from bayes_dgtm.families import Family
+from bayes_dgtm.families import Family, as_family
 from bayes_dgtm.forecasting.compiled import simulate_paths
 from bayes_dgtm.forecasting.given import by_regime, read_parameters
 from bayes_dgtm.forecasting.inputs import plan
@@ -38,6 +38,7 @@ def simulate(
     dispersion: str | Sequence[str] = "~ 1",
     threshold: str | None = None,
     trials: str | int | None = None,
+    zeros: str | Sequence[str] | None = None,
     time: Time = None,
     time_zone: str | None = None,
     row_order: bool = False,
@@ -51,11 +52,12 @@ def simulate(
 
     Parameters
     ----------
-    formula, family, link, dispersion, threshold, trials, time, time_zone, row_order, missing
+    formula, family, link, dispersion, threshold, trials, zeros, time, time_zone, row_order, missing
         As for `DGTM`.
     parameters : dict
         ``"mean"`` and ``"dispersion"`` (of log φ), each with a list of coefficients or a dict by
         term for every regime; ``"delay"``; ``"thresholds"``; and any ``"dispersion_thresholds"``.
+        Further submodels, such as ``"zeros"`` and ``"log_df"``, take the same form as the mean.
     rows : int, optional
         The length of the series, if there is no ``data``.
     data : DataFrame or dict of arrays, optional
@@ -92,7 +94,8 @@ def simulate(
     cuts = parameters.get("thresholds") if isinstance(parameters, Mapping) else None
     regimes = len(by_regime(means, "mean")) if cuts is None else np.size(cuts) + 1
     defaults = {"regimes": regimes, "default_priors": "robust", "dispersion_threshold": "shared"}
-    spec = specify(dict.fromkeys(KEYS) | defaults | given)
+    unshared: dict = {own.name: [] for own in as_family(family).submodels}
+    spec = specify(dict.fromkeys(KEYS) | defaults | given | {"shared": unshared})
     if (rows is None) == (data is None):
         raise ModelError("Give either the number of `rows`, or the covariates as `data`.")
     if data is None:
@@ -176,7 +179,7 @@ def _unknown_column(response: str, covariates: Table) -> str:
 
 def _bound(spec: Specification, table: Table) -> Process:
     return Process(
-        spec.family,
+        spec.full_family,
         spec.family.links[spec.link],
         Expression(spec.response, table),
         lay_out(spec, read_terms(spec, table), np.arange(0), []),

@@ -17,6 +17,7 @@ from bayes_dgtm.utils import Array
 
 # A dispersion e^30 times smaller than the baseline's is rounding error around an exact fit.
 _EXACT_FIT = 30.0
+_RUN_OFF = 3.0  # in scales of a submodel's default prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,8 @@ def fit_baseline(design: Design) -> Baseline:
     # Least squares on the link's scale can leave the link's range; a constant mean cannot.
     for guess in (target, design.link.forward(design.link.inverse(target).mean())):
         start = project(centring, "mean", guess)
+        for own in family.submodels[2:]:
+            start += project(centring, own.name, own.prior[0])
         floor = -math.inf
         if family.has_dispersion:
             start[constant], widest = _rough_log_dispersions(
@@ -68,7 +71,7 @@ def fit_baseline(design: Design) -> Baseline:
             "The mean's terms reproduce the response exactly, so there is no dispersion to estimate. "
             "Look for a term that is a copy of the response."
         )
-    reported = centring.to_reported @ found
+    reported = _off_boundaries(centring, centring.to_reported @ found)
     if not family.has_dispersion:
         return Baseline(reported, 0.0, -math.inf)
     offset = pooled.dispersion[0].offset
@@ -83,6 +86,22 @@ def fit_baseline(design: Design) -> Baseline:
     others = np.delete(np.arange(len(coefficients)), design.positions("dispersion"))
     coefficients[others] = np.delete(reported, constant)
     return Baseline(coefficients, float(level), float(floor))
+
+
+def _off_boundaries(centring: Centring, coefficients: Array) -> Array:
+    """Bring back any further submodel that ran off, as df does on Gaussian data.
+
+    The likelihood is flat out there, so a search that started there would stay.
+    """
+    design = centring.design
+    for own in design.family.submodels[2:]:
+        (centre, scale), positions = own.prior, design.positions(own.name)
+        values = np.array([p.evaluate(coefficients) for p in design.submodels[own.name]])
+        if np.abs(values - centre).max() > _RUN_OFF * scale:
+            level = np.clip(np.median(values), centre - 1.5 * scale, centre + 1.5 * scale)
+            level_only = centring.to_reported @ project(centring, own.name, level)
+            coefficients[positions] = level_only[positions]
+    return coefficients
 
 
 def project(
@@ -104,7 +123,11 @@ def _rough_log_dispersions(
     design: Design, coefficients: Array, target: Array
 ) -> tuple[float, float]:
     """Search a grid for log φ, around the given mean and around a constant one."""
-    rows = np.unique(np.linspace(0, len(design.y) - 1, 100).astype(int))
+    # A hurdle's zeros say nothing of φ, and a censored value only a little.
+    exact = design.recording.sides(design.y) == 0
+    rows = np.flatnonzero(exact & design.family.base.support.contains(design.y))
+    rows = rows if len(rows) > 10 else np.arange(len(design.y))
+    rows = rows[np.unique(np.linspace(0, len(rows) - 1, 100).astype(int))]
     # Its units are some power of the response's, up to the square.
     limit = 40 + 2 * abs(math.log(np.abs(design.y).max() or 1.0))
     grid = np.linspace(limit, -limit, 41)[:, None]
@@ -113,7 +136,7 @@ def _rough_log_dispersions(
     etas = np.array(
         [design.mean[0].evaluate(coefficients, None, rows), np.full(len(rows), target.mean())]
     )
-    predictors = [etas[:, None], zeta, *np.zeros(len(design.submodels) - 2)]
+    predictors: list = [etas[:, None], zeta, *(own.prior[0] for own in design.family.submodels[2:])]
     densities = Distribution(design.family, design.link, design.size[rows], predictors).log_density(
         design.y[rows]
     )

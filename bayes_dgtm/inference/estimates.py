@@ -103,14 +103,14 @@ class MaximumLikelihood(Estimate):
         centred, flags = inverse(information), np.full(len(information), "", object)
         flags[aliased(score_and_information(*point, weighted=False)[1])] = "not estimable"
         se = np.where(aliased(information), np.inf, np.sqrt(np.diag(centred)))
-        has_zeros = design.family.support.lower == 0 and not design.family.support.open
+        has_zeros = design.family.base.support.lower == 0 and not design.family.base.support.open
+        may_run_off = has_zeros or design.recording.censored
         for submodel, _, predictor in design.predictors():
             means, spreads = centring.moments(predictor)
-            limit = (
-                _FLAT
-                if has_zeros and (submodel != "mean" or math.isnan(design.link.power))
-                else 1e300
-            )
+            checked = {
+                "mean": may_run_off and math.isnan(design.link.power), "dispersion": may_run_off
+            }  # fmt: skip
+            limit = _FLAT if checked.get(submodel, True) else 1e300
             flat = (se[predictor.index] * np.where(spreads > 0, spreads, np.abs(means)) > limit) & (
                 flags[predictor.index] == ""
             )

@@ -1,6 +1,7 @@
 """The score and the expected information of all coefficients at one split."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class RowScores:
     scores : numpy.ndarray
         The log density's derivatives by the predictors, by (row, submodel).
     weights : numpy.ndarray
-        Their expected information, by (row, submodel, submodel).
+        Their information, as `Distribution.information` gives it, by (row, submodel, submodel).
     """
 
     def __init__(self, centring: Centring, coefficients: Array, split: Array) -> None:
@@ -81,6 +82,11 @@ class RowScores:
                     total[dispersion.index[-1]] -= product
                     total[:, dispersion.index[-1]] -= product
         return total
+
+    @cached_property
+    def variances(self) -> Array:
+        """The scores' variances under the model, by (row, submodel)."""
+        return self.given.score_variances(self.centring.design.y).T
 
     def jacobian(self, rows: slice = slice(None), through_eta: bool = True) -> Array:
         """Return the predictors' derivatives by (row, submodel, centred coefficient)."""

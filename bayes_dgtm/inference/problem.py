@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bayes_dgtm.design.centring import Centring
-from bayes_dgtm.design.distribution import law_of
+from bayes_dgtm.design.distribution import first_channels, law_of
 from bayes_dgtm.design.predictors import ETA, SHARED, Predictor
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.kernels.rows import MAX_COMPUTED
@@ -29,7 +29,7 @@ def build_problem(centring: Centring, zeta_floor: float = -math.inf) -> Problem:
     """Return the centred columns, sorted for each ordering, and how each state uses them."""
     design = centring.design
     numbers: dict[object, int] = {}
-    stored = [design.y, design.family.precompute(design.y, design.size), design.size]
+    stored = first_channels(design.family, design.y, design.size, design.recording)
 
     def channel(key: object, values: Array | None) -> int:
         if values is None:
@@ -58,13 +58,14 @@ def build_problem(centring: Centring, zeta_floor: float = -math.inf) -> Problem:
     listed = [list(entries(state)) for state in states]
     widths = np.array(list(map(len, listed)))
     terms = np.zeros((len(states), widths.max(), SERIES + 1), np.int64)
-    for own, found in zip(terms, listed, strict=True):
-        own[: len(found)] = np.reshape(found, (-1, SERIES + 1))
+    for table, found in zip(terms, listed, strict=True):
+        table[: len(found)] = np.reshape(found, (-1, SERIES + 1))
     if terms[..., SLOT].max() >= MAX_COMPUTED:
         raise ModelError("Too many terms have a parameter of their own. Fix some of those.")
     offsets = np.array([[channel(id(p.offset), p.offset) for p in state] for state in states])
+    own = slice(1, len(design.family.base.submodels))
     constant = [
-        all(len(p.names) == p.has_intercept and p.offset is None for p in state[1:])
+        all(len(p.names) == p.has_intercept and p.offset is None for p in state[own])
         for state in states
     ]
     eta_centre = [centring.shifts(state[1])[-1] if state[1].has_eta else 0.0 for state in states]
@@ -74,13 +75,15 @@ def build_problem(centring: Centring, zeta_floor: float = -math.inf) -> Problem:
         if submodel != "mean" or math.isnan(design.link.power):
             centre, scale = centring.moments(predictor)
             reach[predictor.index] = np.where(scale > 0, scale, np.abs(centre))
-    included = channel("included", design.included)
+    factors = [x for x in (design.included, design.recording.weights) if x is not None]
+    weights = channel("weights", np.prod(factors, axis=0) if factors else None)
     order = design.splits.tracks.order
     data = np.empty((len(order), len(stored), len(design.y)))
     for number, values in enumerate(stored):
         data[:, number] = values[order]
     layout = terms, widths, offsets, np.array(constant, int), np.array(eta_centre)
-    return Problem(law_of(design.family, design.link), data, *layout, reach, included, zeta_floor)
+    law = law_of(design.family, design.link, design.recording.censored)
+    return Problem(law, data, *layout, reach, weights, zeta_floor)
 
 
 def build_mirrors(centring: Centring) -> Mirrors:

@@ -25,6 +25,7 @@ from bayes_dgtm.kernels.structures import (
     FIXED,
     KIND,
     SERIES,
+    SIDE,
     SIZE,
     SLOT,
     SUBMODEL,
@@ -80,6 +81,15 @@ def _multiply(a: Array, b: Array, out: Array, count: int) -> None:
         out[i] = a[i] * b[i]
 
 
+@routine
+def _weigh(fields: Array, weights: Array, count: int) -> None:
+    """Multiply by the weights; a row without weight counts for nothing even if it is impossible."""
+    for field in range(len(fields)):
+        values = fields[field]
+        for i in range(count):
+            values[i] = values[i] * weights[i] if weights[i] else 0.0
+
+
 @inlined
 def pair(a: int, b: int, submodels: int) -> int:
     """Return where the information of two submodels stands: after the diagonal, row by row."""
@@ -98,8 +108,12 @@ def _call_family(
         for i in range(count):
             theta[i], slope[i] = to_default_scale(law.conversion, law.power, eta[i])
     y, cached, size = data[Y, start:], data[CACHED, start:], data[SIZE, start:]
-    rest = work[_PREDICTOR + 1]
-    call_address(law.address, (task, constant, count, y, cached, size, law.table, theta, rest, out))
+    side, rest = data[SIDE if law.tail else Y, start:], work[_PREDICTOR + 1]
+    for address in (law.address, law.tail, law.zeros):
+        if address:
+            call_address(
+                address, (task, constant, count, y, cached, size, side, law.table, theta, rest, out)
+            )
     if law.conversion != SAME and task == SCORES:
         _multiply(out[1], slope, out[1], count)
     elif law.conversion != SAME and task == INFORMATION:
@@ -205,11 +219,10 @@ def _evaluate_block(
             predictor = work[_PREDICTOR + terms[term, SUBMODEL]]
             _add_multiple(predictor, values[terms[term, COEFFICIENT]], column, count)
     _row_terms(law, level, problem.constant[state], data, start, count, work)
-    if problem.included >= 0:
-        for i in range(count):
-            if data[problem.included, start + i] == 0.0:
-                for row in range(LOG_DENSITY, _SPARE):
-                    work[row, i] = 0.0
+    if problem.weights >= 0:
+        weights, pairs = data[problem.weights, start:], law.submodels * (law.submodels + 1) // 2
+        _weigh(work[LOG_DENSITY : _SCORE + law.submodels * (level > VALUE)], weights, count)
+        _weigh(work[_INFORMATION : _INFORMATION + pairs * (level >= OBSERVED)], weights, count)
 
 
 @routine

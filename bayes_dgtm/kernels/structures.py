@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from bayes_dgtm.utils import Array
 
-#: The first channels of `Problem.data`; offsets and terms follow.
-Y, CACHED, SIZE = range(3)
+#: The first channels of `Problem.data`; offsets and terms follow. Only censored data have sides.
+Y, CACHED, SIZE, SIDE = range(4)
 #: The fields of `Problem.terms`. A term that is not fixed is worked out in a slot of the workspace.
 #: A curve's series is its first channel; in the next entry, its parameter's, it is their number.
 SUBMODEL, COEFFICIENT, KIND, CHANNEL, SLOT, SERIES = range(6)
@@ -27,6 +27,8 @@ class Law(NamedTuple):
     conversion: int
     power: float
     table: Array
+    tail: int = 0  # the address of the function that amends censored rows, if there are any
+    zeros: int = 0  # likewise for structural zeros
     barrier: float = 0.0  # adds this times log η to each row, to keep a search in a link's range
 
 
@@ -49,10 +51,10 @@ class Problem(NamedTuple):
     terms: Array  # (state, term, field), submodel by submodel
     widths: Array  # (state,) the number of terms
     offsets: Array  # (state, submodel) a channel, or -1
-    constant: Array  # (state,) whether only the mean varies from row to row
+    constant: Array  # (state,) whether the dispersion and the shapes are the same on all rows
     eta_centre: Array  # (state,)
     reach: Array  # (coefficient,) typical size of a dispersion term; zero for the mean's
-    included: int  # a channel that is zero on rows left out of the likelihood, or -1
+    weights: int  # a channel of factors on the rows' log densities, or -1
     zeta_floor: float  # a log dispersion this low means that the likelihood is unbounded
 
 

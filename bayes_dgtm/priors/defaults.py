@@ -46,6 +46,9 @@ def joint_prior(
             centre = log_dispersion * (submodel == "dispersion") - np.mean(offset)
             intercept_sd = _DISPERSION_INTERCEPT_SCALE
             effects = np.full(len(predictor.names), _DISPERSION_SCALE)
+            if submodel != "dispersion":
+                stated = next(own for own in design.family.submodels if own.name == submodel)
+                centre, intercept_sd = centre + stated.prior[0], stated.prior[1]
             if predictor.has_eta:
                 columns = np.column_stack(
                     [columns, on_link_scale(design) - centring.shifts(predictor)[-1]]

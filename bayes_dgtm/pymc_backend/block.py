@@ -108,7 +108,8 @@ def threshold_likelihood(
     source = FromPredictors(SummedLikelihood(family, family.links[link], size, splits))
     if len(family.submodels) > 2:
         raise ModelError(
-            f"The {family} family has more parameters than `eta` and `log_dispersion`."
+            f"The {family} family has more parameters than `eta` and `log_dispersion`. "
+            "Fix its shape with a number, as in StudentT(4)."
         )
     parameters = pt.stack(
         [

@@ -42,7 +42,9 @@ def build_model(source: Model, marginalize: bool = True) -> pm.Model:
         rv = variable("Prior", rules)
         parts.append(model.register_rv(rv, name, dims=(dim,), default_transform=transform))
     coefficients = pt.concatenate(parts)
-    likelihood = SummedLikelihood(design.family, design.link, design.size, design.splits)
+    likelihood = SummedLikelihood(
+        design.family, design.link, design.size, design.splits, design.recording
+    )
     if marginalize and design.splits.cuts:
         rules = summed_rules(_FromCoefficients(design, likelihood), design.y)
         observed = variable("SummedThreshold", rules, coefficients)

@@ -9,6 +9,7 @@ from bayes_dgtm.inference.ml import EXACT_WITHIN
 from bayes_dgtm.reporting import wording
 from bayes_dgtm.reporting.ml_tables import ml_coefficients, profile_table, threshold_set
 from bayes_dgtm.reporting.posterior_tables import posterior_coefficients, threshold_modes
+from bayes_dgtm.reporting.shapes import shape_sections
 from bayes_dgtm.reporting.summary import Section, Summary
 
 _PIECES_SHOWN = 4
@@ -23,8 +24,9 @@ _ERRORS_LINES = {
 _FLAG_NOTES = {
     "not estimable": "Not estimable, being constant or collinear within the regime: {}.",
     "boundary": (
-        "On a boundary, as when counts show no overdispersion or a mean reaches zero, so there is "
-        "no standard error, and an estimate that runs off has no meaningful size: {}."
+        "On a boundary, as when counts show no overdispersion or inflation, tails are normal "
+        "or a mean reaches zero, so there is no standard error, and an estimate that runs off "
+        "has no meaningful size: {}."
     ),
 }
 
@@ -83,6 +85,7 @@ def summarise_maximum(fit: MaximumLikelihood, prob: float) -> Summary:
     notes += wording.dropped_delays(model)
     lines = [_ERRORS_LINES[table.attrs["errors"]]]
     table = table if (table["flag"] != "").any() else table.drop(columns="flag")
+    sections += shape_sections(fit, prob)
     sections.append(Section(f"Coefficients, with {100 * prob:g}% intervals", lines, table))
     return Summary("Maximum-likelihood fit", facts, sections, notes)
 

@@ -17,6 +17,7 @@ from bayes_dgtm.reporting.posterior_tables import (
     mode_table,
     posterior_coefficients,
 )
+from bayes_dgtm.reporting.shapes import shape_sections
 from bayes_dgtm.reporting.summary import Section, Summary
 from bayes_dgtm.utils import Array
 
@@ -82,6 +83,7 @@ def summarise_posterior(fit: Posterior, prob: float) -> Summary:
     notes += _prior_notes(model.prior, parameters.coefficients)
     facts = wording.model_facts(model) | {"Sampling": fit.convergence.describe()}
     notes += wording.dropped_delays(model)
+    sections += shape_sections(fit, prob)
     return Summary("Bayesian fit", facts, [*sections, Section(title, table=table)], notes)
 
 

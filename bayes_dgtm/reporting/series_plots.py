@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _UNSURE = 0.9
+_UPWARDS, _DOWNWARDS = 2, 3  # Matplotlib's tick markers
 # The most rows that can be told apart with rings, and along a line.
 _RINGED_ROWS, _LINE_ROWS = 400, 1500
 _STRETCHES = 250  # of a series too long for a line
@@ -54,6 +55,7 @@ def plot_regimes(
         }
         marks = style | ({"color": "0.2", **ring} if ringed else {"color": "0.55"})
         scatter(ax, times, y, unsure, label="uncertain", **marks)
+    _mark_censored(ax, model, times, rows)
     ax.set_ylabel(model.sample.response.name, **LITERAL)
     title = None
     if model.design.splits.cuts:
@@ -110,6 +112,7 @@ def plot_fitted(fit: Estimate, prob: float, start: Any = None, end: Any = None) 
         rows = rows[canvas.extremes(model.design.y[rows], stretches)]
     times, style = at[model.sample.rows[rows]], canvas.markers(4 * len(rows))
     axes[0].plot(times, model.design.y[rows], color="0.2", label=label, **style)
+    _mark_censored(axes[0], model, times, rows)
     axes[0].set_ylabel(model.sample.response.name, **LITERAL)
     if "dispersion" in curves:
         median = curves["dispersion"][1]
@@ -154,6 +157,15 @@ def _range(ax: "Axes", times: Array, summaries: Array, name: str) -> None:
     ax.fill_between(
         times, lowest, highest, step="mid", color="C0", alpha=0.25, linewidth=0, label="and range"
     )
+
+
+def _mark_censored(ax: "Axes", model: Model, times: Array, shown: Array) -> None:
+    """Draw a stroke from each censored value towards where the true one lies."""
+    y, sides = model.design.y[shown], model.design.recording.sides(model.design.y)[shown]
+    style: dict[str, Any] = {"color": "0.45", "linestyle": "none", "markeredgewidth": 0.6}
+    for side, marker, label in ((-1, _DOWNWARDS, "at most"), (1, _UPWARDS, "at least")):
+        if (own := sides == side).any():
+            scatter(ax, times, y, own, marker=marker, label=label, **style)
 
 
 def _band(ax: "Axes", curves: list[Array], name: str, prob: float, draws: int) -> None:

@@ -22,7 +22,9 @@ def model_facts(model: Model) -> dict[str, str]:
     facts = {"Mean": "; ".join(spec.formula)}
     if spec.family.has_dispersion:
         facts["Dispersion"] = "log φ " + "; ".join(text.strip() for text in spec.dispersion)
-    facts["Family"] = f"{spec.family}, {spec.link} link" + (
+    if spec.zeros:
+        facts["Zeros"] = "logit P(structural zero) " + "; ".join(z.strip() for z in spec.zeros)
+    facts["Family"] = f"{design.family}, {spec.link} link" + (
         f", trials {spec.trials}" if spec.trials is not None else ""
     )
     facts["Regimes"] = "1"
@@ -34,8 +36,16 @@ def model_facts(model: Model) -> dict[str, str]:
         facts["Regimes"] += f"; the {spec.apart} has its own threshold" if spec.apart else ""
     if spec.shared:
         facts["Shared"] = "; ".join(
-            f"{submodel}: {', '.join(terms)}" for submodel, terms in spec.shared.items()
+            f"{submodel}: {', '.join(terms) or 'none'}" for submodel, terms in spec.shared.items()
         )
+    if spec.censored:
+        sides = design.recording.sides(design.y)
+        facts["Censored"] = (
+            f"by {spec.censored}: {sample.response.name} is at most its recorded value in "
+            f"{np.sum(sides < 0):,} rows, and at least that in {np.sum(sides > 0):,}"
+        )
+    if design.recording.weights is not None:
+        facts["Weights"] = f"{spec.weights}, which sum to {design.recording.weights.sum():,.6g}"
     facts["Rows"] = sample.describe()
     return facts
 

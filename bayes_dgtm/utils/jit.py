@@ -108,6 +108,11 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
     return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
+def called[F: Callable[..., Any]](function: F) -> F:
+    """Let compiled code call a scalar function that is too long, or too branched, to inline."""
+    return register_jitable(**OPTIONS)(function)
+
+
 class _Reference(types.CPointer):
     """The address of a named tuple, whose fields read as the tuple's do."""
 

@@ -195,7 +195,7 @@ def test_special_functions():
             assert_allclose(evaluate(value, value)[:2], [np.exp(value), np.log(value)], rtol=1e-15)
 
 
-@pytest.mark.parametrize("text", ["Tweedie(2)", "tweedie", "StudentT(0)", "normal", 3])
+@pytest.mark.parametrize("text", ["Tweedie(2)", "tweedie(x)", "StudentT(0)", "normal", 3])
 def test_unknown_families_are_refused(text):
     with pytest.raises(dg.ModelError, match=r"Tweedie|StudentT"):
         as_family(text)

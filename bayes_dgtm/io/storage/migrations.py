@@ -43,8 +43,16 @@ def _resolve_defaults(tree: xr.DataTree) -> None:
     tree[DATA].attrs["arguments"] = json.dumps(arguments)
 
 
+def _record_responses(tree: xr.DataTree) -> None:
+    """Format 1 had no structural zeros, censoring or weights."""
+    attrs = tree[DATA].attrs
+    absent = dict.fromkeys(("zeros", "censored", "weights"))
+    attrs["arguments"] = json.dumps(json.loads(attrs["arguments"]) | absent)
+
+
 #: Each step, with the first format that does not need it.
 _STEPS: list[tuple[int, Callable[[xr.DataTree], None]]] = [
     (2, _record_reading),
     (2, _resolve_defaults),
+    (2, _record_responses),
 ]

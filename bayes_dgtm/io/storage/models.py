@@ -126,7 +126,7 @@ def _plain(value: Any) -> Any:
 def _family_record(model: Model) -> str | dict[str, Any]:
     """Name one of our families; know any other by some values of its density."""
     design = model.design
-    family = design.family
+    family = design.family.base
     if type(family).__module__.startswith(families.__name__):
         return str(family)
     return {
@@ -155,6 +155,10 @@ def _design_moments(model: Model) -> dict[str, np.ndarray]:
     """Return three averages of each column that the likelihood reads, by its description."""
     design = model.design
     columns = {"the response": design.y, "the trials or family constant": design.size}
+    if design.recording.censored:
+        columns["the censored rows"] = design.recording.sides(design.y)
+    if design.recording.weights is not None:
+        columns["the weights"] = design.recording.weights
     for delay, tau in zip(design.splits.delays, design.splits.tau, strict=True):
         columns[f"the threshold variable at delay {delay}"] = tau
     for submodel, regime, predictor in design.predictors():
