@@ -38,6 +38,7 @@ class Case:
     slope: str = "z"  # of the dispersion
     self_exciting: bool = False
     shared: dict = field(default_factory=dict)
+    defaults: bool = False  # the default trim, and t priors on the mean as by default
 
 
 CASES = {
@@ -47,6 +48,8 @@ CASES = {
     "three_regimes": Case(regimes=3),
     "shared": Case(shared={"mean": ["x"], "dispersion": ["Intercept"]}),
     "60_rows": Case("gamma", rows=60, slope="eta"),
+    "defaults": Case(rows=300, defaults=True),
+    "defaults_counts": Case("negative_binomial", rows=300, defaults=True),
 }
 
 
@@ -63,6 +66,11 @@ def law(case, beta, gamma, x, z):
 
 def draw_thresholds(case, tau, rng):
     least, ordered = int(np.ceil(0.15 * len(tau) - 1e-9)), np.sort(tau)
+    if case.defaults:  # four coefficients in a regime, two of them the dispersion's
+        sizes = np.arange(12, len(tau) - 11)
+        weights = np.minimum(np.minimum(sizes, len(tau) - sizes) / least, 1) ** 2
+        cuts = rng.choice(sizes, 1, p=weights / weights.sum())
+        return rng.uniform(ordered[cuts - 1], ordered[cuts])
     while True:
         cuts = np.sort(rng.integers(1, len(tau), case.regimes - 1))
         if np.diff([0, *cuts, len(tau)]).min() >= least:
@@ -72,6 +80,9 @@ def draw_thresholds(case, tau, rng):
 def simulate(case, rng):
     """Return the data, and the true coefficients by regime, delay and thresholds."""
     beta, gamma = (rng.normal(*np.transpose(PRIORS[name]), (case.regimes, 2)) for name in PRIORS)
+    if case.defaults:
+        centres, scales = np.transpose(PRIORS["mean"])
+        beta = centres + scales * rng.standard_t(7, beta.shape)
     if case.shared:
         beta[:, 1], gamma[:, 0] = beta[0, 1], gamma[0, 0]
     delay, (x, z, tau) = rng.choice(DELAYS), rng.normal(size=(3, case.rows + 2))
@@ -98,7 +109,9 @@ def ranks(case, seed):
     terms = {"mean": ("Intercept", "x"), "dispersion": ("Intercept", case.slope)}
     priors = {
         name: {
-            term: dg.Prior("Normal", mu=mu, sigma=sd)
+            term: dg.Prior("StudentT", nu=7, mu=mu, sigma=sd)
+            if case.defaults and name == "mean"
+            else dg.Prior("Normal", mu=mu, sigma=sd)
             for term, (mu, sd) in zip(terms[name], PRIORS[name], strict=True)
         }
         for name in PRIORS
@@ -106,7 +119,7 @@ def ranks(case, seed):
     model = dg.DGTM(
         "y ~ x", data, family=case.family, dispersion=f"~ {case.slope}", threshold="tau", delay=DELAYS,
         regimes=case.regimes, shared=case.shared, priors=priors,
-        **({"candidates": GRID, "trim": 0} if case.self_exciting else {}),
+        **({"candidates": GRID, "trim": 0} if case.self_exciting else {"trim": None if case.defaults else 0.15}),
     )  # fmt: skip
     with warnings.catch_warnings(action="ignore", category=dg.ConvergenceWarning):
         drawn = model.fit(250, cores=1, random_seed=rng, progressbar=False).parameters[::5]

@@ -1,9 +1,13 @@
 """Fit varied, awkward but legal problems, and count how each one ends.
 
-./run python -m benchmarks.sweep [--problems 500] [--first 0]
+./run python -m benchmarks.sweep [--problems 500] [--first 0] [--covered 180]
+
+Then, for each of the kinds that defaults find hard, fit true models and count how often the 90%
+intervals of the slopes and the threshold cover.
 """
 
 import argparse
+import itertools
 import time
 import traceback
 import warnings
@@ -28,17 +32,29 @@ QUIRKS = (
 )  # fmt: skip
 
 
-def make_problem(seed):
-    """Return a model's arguments, and the quirks that were drawn for it."""
+KINDS = ("skewed term", "rare regime", "whole-number threshold")
+
+
+def make_problem(seed, kinds=(), alone=False):
+    """Return a model's arguments, its quirks and its truth; ``kinds`` join the quirks, or stand alone."""
     rng = np.random.default_rng(seed)
     name, rows = FAMILIES[seed % len(FAMILIES)], int(np.exp(rng.uniform(np.log(50), np.log(700))))
     family, quirks = as_family(name), {str(q) for q in rng.choice(QUIRKS, rng.integers(1, 5))}
+    quirks, rows = ({*kinds}, 500) if alone else (quirks | {*kinds}, rows)
     tau, noise, other, z = rng.normal(size=(4, rows))
     x = signal.lfilter([1], [1, -0.995], noise) if "near unit root" in quirks else noise
     x = (x - x.mean()) / x.std()
     tau = np.round(tau) if "tied threshold" in quirks else tau
-    sign = np.where(np.roll(tau, 1) > 0.3, -1, 1) * ("no threshold" not in quirks)
-    eta = 0.7 + 0.4 * sign + (0.4 + 0.2 * sign) * x
+    threshold, step = 0.3, 0.4
+    if "rare regime" in quirks:  # 3% of the rows, at a higher level
+        threshold, step = rng.uniform(*np.sort(tau)[-round(0.03 * rows) - 1 :][:2]), -1.2
+    if "whole-number threshold" in quirks:
+        tau, threshold = 10 * np.round(tau), 10 * np.floor(threshold) + rng.integers(10)
+    upper = np.roll(tau, 1) > threshold
+    sign, slopes = np.where(upper, -1, 1) * ("no threshold" not in quirks), np.array([0.6, 0.2])
+    if "skewed term" in quirks:
+        x, slopes = np.where(upper, np.exp(2 * x), 0.3 * np.abs(x)), np.array([2.0, 0.0])
+    eta = 0.7 + step * sign + (slopes.mean() - 0.5 * np.diff(slopes) * sign) * x
     zeta = (
         -1.5
         + 0.5 * sign
@@ -96,11 +112,11 @@ def make_problem(seed):
         )
     if family.has_dispersion:
         arguments["dispersion"] = (
-            "~ z + eta" if "eta" in quirks else str(rng.choice(["~ 1", "~ z"]))
+            "~ z + eta" if "eta" in quirks else "~ z" if alone else str(rng.choice(["~ 1", "~ z"]))
         )
         if "own threshold" in quirks and arguments["regimes"] == 2:
             arguments["dispersion_threshold"] = "own"
-    return arguments, sorted(quirks)
+    return arguments, sorted(quirks), (slopes, threshold)
 
 
 def ending(estimate):
@@ -124,7 +140,8 @@ def ending(estimate):
 
 
 def run(seed):
-    arguments, quirks = make_problem(seed)
+    kinds = itertools.compress(KINDS, np.random.default_rng([seed, 1]).random(3) < 0.12)
+    arguments, quirks, _ = make_problem(seed, kinds)
     label = {
         "seed": seed,
         "family": arguments["family"],
@@ -157,10 +174,51 @@ def sweep(seeds, n_jobs=1, progressbar=False):
     return pd.DataFrame([row for rows in results for row in rows])
 
 
+def covered(kind, seed):
+    """Return whether each fit of a true model converged, and which of its intervals cover."""
+    arguments, _, (slopes, threshold) = make_problem(seed, [kind], alone=True)
+    model = dg.DGTM(**arguments)
+    with warnings.catch_warnings(action="ignore", category=dg.ConvergenceWarning):
+        posterior, maximum = model.fit(cores=1, random_seed=seed, progressbar=False), model.fit_ml()
+    drawn, pieces = posterior.parameters.thresholds[:, 0], maximum.threshold_set()
+    # A whole-number threshold ties with its draws.
+    rank = np.mean(drawn < threshold) + np.random.default_rng(seed).random() * np.mean(
+        drawn == threshold
+    )
+    found = {
+        "Bayesian": (posterior, posterior.convergence.problem() is None, 0.05 <= rank <= 0.95),
+        "ML": (
+            maximum,
+            True,
+            ((pieces["lower"] <= threshold) & (threshold < pieces["upper"])).any(),
+        ),
+    }
+    rows = []
+    for method, (fit, converged, located) in found.items():
+        table = fit.coefficients().loc["mean", :, "x"]
+        lower, upper = (table["lower"] <= slopes) & (slopes <= table["upper"])
+        figures = {
+            "converged": converged,
+            "lower slope": lower,
+            "upper slope": upper,
+            "threshold": located,
+        }
+        rows.append({"kind": kind, "method": method} | figures)
+    return rows
+
+
+def coverage(seeds, n_jobs=1):
+    results = run_tasks(lambda case: covered(*case), itertools.product(KINDS, seeds), n_jobs=n_jobs)
+    return (
+        pd.DataFrame([row for rows in results for row in rows]).groupby(["kind", "method"]).mean()
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", type=int, default=500)
     parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--covered", type=int, default=180)
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
     table = sweep(
@@ -179,3 +237,4 @@ if __name__ == "__main__":
         )
     print(pd.crosstab(table["method"], table["outcome"]))
     print(table.groupby("method")["seconds"].describe(percentiles=[0.5, 0.95]).round(2))
+    print(coverage(range(options.covered), options.jobs).round(3))

@@ -17,6 +17,12 @@ def test_counts_on_extreme_boundaries_have_a_maximum(seed):
     assert sweep.ending(dg.DGTM(**sweep.make_problem(seed)[0]).fit_ml) == ("fitted", "")
 
 
+def test_intervals_cover_on_the_hard_kinds_in_every_family():
+    table = sweep.coverage(range(len(sweep.FAMILIES)))
+    assert table.pop("converged").min() > 0.85
+    assert table.mean().min() >= stats.binom.ppf(0.001, 27, 0.9) / 27
+
+
 def test_awkward_problems_end_well():
     table = sweep.sweep(range(9))
     assert "FAULT" not in set(table["outcome"])

@@ -15,7 +15,7 @@ from bayes_dgtm.utils import Array
 #: The usual share of the rows. By default a regime may be smaller only at an end of the ordering.
 USUAL_TRIM = 0.15
 _FEWEST_ROWS, _ROWS_PER_ROOT = 5, 0.44  # 10 rows of 500, and 140 of 100,000
-_ROWS_PER_SCALE = 6  # to estimate a coefficient of a regime's own dispersion
+_FIRST_SCALE, _FURTHER_SCALE = 5, 2  # rows more for the coefficients of a regime's own dispersion
 _OUTLIER, _FEW = 4.0, 3  # standard deviations, and the most rows that count as strays
 _LEVEL = 0.001  # of the test, at each size, that a regime differs without them
 
@@ -33,7 +33,7 @@ def min_rows(
     if trim is None:
         floor = max(_FEWEST_ROWS, math.ceil(_ROWS_PER_ROOT * math.sqrt(rows)))
         least = [
-            min(usual, max(floor, count + 1 + (_ROWS_PER_SCALE - 1) * own))
+            min(usual, max(floor, count + 1 + (own and _FIRST_SCALE + _FURTHER_SCALE * (own - 1))))
             for usual, count, own in zip(least, counts, scales or [0] * len(counts), strict=True)
         ]
     return [max(own, count + 1) for own, count in zip(least, counts, strict=True)]
