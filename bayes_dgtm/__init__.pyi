@@ -1,6 +1,7 @@
 from . import families as families
 from . import spectral as spectral
 from .batch import fit_many as fit_many
+from .checks.backtest import backtest as backtest
 from .checks.comparison import compare as compare
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,8 @@ from bayes_dgtm.checks.spectra import (
 from bayes_dgtm.design.design import require_regimes
 from bayes_dgtm.design.labels import from_dataset
 from bayes_dgtm.errors import ConvergenceWarning, ModelError
+from bayes_dgtm.forecasting.covariates import Resample
+from bayes_dgtm.forecasting.effect import Effect, effect
 from bayes_dgtm.forecasting.forecast import forecast
 from bayes_dgtm.forecasting.impulse import ImpulseResponse, impulse_response
 from bayes_dgtm.forecasting.prediction import fitted, lengthened, predict
@@ -152,11 +154,13 @@ class Fit[M: Model](Estimate, ABC):
         future: Any = None,
         random_seed: Seed = None,
         *,
+        history: Any = None,
+        resample: Resample = False,
         paths: int | None = None,
         scale: str = "response",
         bound_dispersion: bool = True,
     ) -> Forecast:
-        """Simulate the series past the last row of the data.
+        """Simulate the series past the last row of the data, or of ``history``.
 
         Each path has its own posterior draw of the coefficients, delay and thresholds; a
         maximum-likelihood fit plugs its estimates in. Missing responses that the lags reach are
@@ -168,8 +172,15 @@ class Fit[M: Model](Estimate, ABC):
             Up to 100,000.
         future : DataFrame or dict of arrays, optional
             Later values of the other columns, aligned by time, or following on directly if they
-            have no times. Any responses in it are ignored.
+            have no times. Any responses in it are ignored. An ensemble has a ``member`` level,
+            column or dimension, or arrays by (member, step); each path follows one member.
         random_seed : int or numpy.random.Generator, optional
+        history : DataFrame or dict of arrays, optional
+            Newer data to start from, without a refit. Where they overlap the fitted data, they take
+            their place. If neither has times, they are the whole series from its start.
+        resample : bool or list of str
+            Draw these other columns from the past at the same season, one unbroken stretch to a
+            path. True means all that ``future`` lacks.
         paths : int, optional
             By default one for each posterior draw, or 4,000 for a maximum-likelihood fit.
         scale : {"response", "data"}
@@ -192,18 +203,48 @@ class Fit[M: Model](Estimate, ABC):
             If more than 1% of the paths explode or collapse, or enter a regime with a category that
             it never had in the data.
         """
-        return forecast(self, steps, future, random_seed, paths, scale, bound_dispersion)
+        return forecast(
+            self, steps, future, random_seed, paths, scale, bound_dispersion, history, resample
+        )
+
+    @overload
+    def predict(
+        self,
+        new_data: Any,
+        random_seed: Seed = None,
+        *,
+        horizon: int = 1,
+        resample: Resample = False,
+        paths: int | None = None,
+        scale: str = "response",
+        bound_dispersion: bool = True,
+    ) -> Forecast: ...
+
+    @overload
+    def predict(
+        self,
+        new_data: Any,
+        random_seed: Seed = None,
+        *,
+        horizon: Sequence[int],
+        resample: Resample = False,
+        paths: int | None = None,
+        scale: str = "response",
+        bound_dispersion: bool = True,
+    ) -> dict[int, Forecast]: ...
 
     def predict(
         self,
         new_data: Any,
         random_seed: Seed = None,
         *,
+        horizon: int | Sequence[int] = 1,
+        resample: Resample = False,
         paths: int | None = None,
         scale: str = "response",
         bound_dispersion: bool = True,
-    ) -> Forecast:
-        """Predict each new row one step ahead, from the observations before it and without a refit.
+    ) -> Forecast | dict[int, Forecast]:
+        """Predict each new row from the data up to ``horizon`` steps before it, without a refit.
 
         Knots, levels and scales stay as they were learnt. Rows whose terms are missing are left out
         and counted in ``notes``; a row's own response may be missing.
@@ -213,6 +254,11 @@ class Fit[M: Model](Estimate, ABC):
         new_data : DataFrame or dict of arrays
             Rows after the end of the data.
         random_seed : int or numpy.random.Generator, optional
+        horizon : int or sequence of int
+            Up to 1,000. Several share one pass over the origins.
+        resample : bool or list of str
+            Draw these other columns from the past at the same season, one unbroken stretch to a
+            path. True means all; by default they are taken as observed.
         paths : int, optional
             By default one for each posterior draw, or 4,000 for a maximum-likelihood fit.
         scale : {"response", "data"}
@@ -223,8 +269,11 @@ class Fit[M: Model](Estimate, ABC):
         Returns
         -------
         Forecast
+            Or, for several horizons, a dict of them by horizon.
         """
-        return predict(self, new_data, random_seed, paths, scale, bound_dispersion)
+        return predict(
+            self, new_data, random_seed, paths, scale, bound_dispersion, horizon, resample
+        )
 
     def update(self, new_data: Any, **options: Any) -> "Fit[M]":
         """Return the same kind of fit to the longer series.
@@ -296,10 +345,14 @@ class Fit[M: Model](Estimate, ABC):
     def impulse_response(
         self,
         steps: int = 20,
-        shocks: float | Sequence[float] = (-1.0, 1.0),
+        shocks: float | Sequence[float] | None = None,
         *,
+        covariate: str | None = None,
+        cumulative: bool = False,
+        scale: str | None = None,
+        statistic: str = "mean",
         draws: int = 200,
-        histories: int = 40,
+        histories: int | None = None,
         random_seed: Seed = None,
     ) -> ImpulseResponse:
         """Return E[y | shock, history] - E[y | history], averaged over each starting regime's histories.
@@ -314,18 +367,95 @@ class Fit[M: Model](Estimate, ABC):
             Steps after the shock, up to 1,000.
         shocks : float or sequence of float
             Up to 20 normal scores from -5 to 5. A shock s puts the response at the Φ(s) quantile of
-            its distribution, which for a Gaussian is s standard deviations from the mean.
+            its distribution, which for a Gaussian is s standard deviations from the mean; by
+            default -1 and 1. For a covariate, amounts added to it; by default one standard deviation.
+        covariate : str, optional
+            A column to shock at step 0, in place of the response.
+        cumulative : bool
+            Sum the changes up to each step.
+        scale : {"response", "data"}, optional
+            By default the left-hand side, but the data's column if a covariate is shocked.
+        statistic : {"mean", "median"}
+            Of the change over the paths. The median, a typical path's, serves where tails are heavy.
         draws : int
             The most posterior draws to use.
-        histories : int
-            Picked at random for each regime and each draw; up to 10,000.
+        histories : int, optional
+            Picked at random for each regime and each draw; up to 10,000. By default 40, or as many
+            more as the simulation error calls for and a few seconds allow.
         random_seed : int or numpy.random.Generator, optional
 
         Returns
         -------
         ImpulseResponse
+
+        Raises
+        ------
+        ModelError
+            If the response has no mean, or simulation error swamps most of the result.
         """
-        return impulse_response(self, steps, shocks, draws, histories, random_seed)
+        return impulse_response(
+            self,
+            steps,
+            shocks,
+            draws,
+            histories,
+            random_seed,
+            covariate,
+            cumulative,
+            scale,
+            statistic,
+        )
+
+    def effect(
+        self,
+        covariate: str,
+        values: Any = None,
+        *,
+        lag: int | None = None,
+        scale: str = "data",
+        statistic: str = "mean",
+    ) -> Effect:
+        """Return the expected response along a covariate, by regime, with intervals.
+
+        The covariate is set to each value in up to 100 of a regime's rows, whose other inputs and
+        regime stay as they are. `impulse_response` follows a change through later rows and regimes.
+
+        Parameters
+        ----------
+        covariate : str
+            A column that a term reads, which may be the response's own past.
+        values : sequence, optional
+            By default its categories, or 25 numbers that span what each regime has seen.
+        lag : int, optional
+            At which it is set; by default the first that the mean reads.
+        scale : {"data", "response"}
+            Report the column ``y`` itself, or the left-hand side, such as ``log(y)``.
+        statistic : {"mean", "median"}
+            Of each row's distribution.
+
+        Returns
+        -------
+        Effect
+        """
+        return effect(self, covariate, values, lag, scale, statistic)
+
+    def backtest(self, horizon: int = 1, **options: Any) -> Backtest:
+        """Refit now and then, and score the forecasts from every origin against simple baselines.
+
+        A Bayesian fit is refitted both by sampling (``"bayes"``) and by maximum likelihood (``"ml"``).
+
+        Parameters
+        ----------
+        horizon : int
+            The most steps ahead.
+        **options
+            For `bayes_dgtm.backtest`: ``origins``, ``min_observations``, ``resample`` and others.
+
+        Returns
+        -------
+        Backtest
+        """
+        return backtest(self, horizon, **options)
 
     def residuals(self, kind: str = "quantile", *, random_seed: Seed = 0) -> pd.Series:
         """Return the residual of each row used, given its observed past.
@@ -945,46 +1075,6 @@ class BayesFit[M: Model](Fit[M], Posterior):
             With ``elpd``, ``se``, ``refits``, and ``elpd_i`` by the first time of each forecast.
         """
         return lfo(self, min_observations, horizon, method, random_seed)
-
-    def backtest(
-        self,
-        horizon: int = 1,
-        *,
-        origins: int = 20,
-        min_observations: int | None = None,
-        prob: float = 0.9,
-        n_jobs: int = 1,
-        progressbar: bool = False,
-        random_seed: Seed = 0,
-    ) -> Backtest:
-        """Refit at several origins, by sampling and by maximum likelihood, and score both forecasts.
-
-        Each refit builds the model anew from the data before its origin. Forecasts are recursive in
-        the response, and take the other columns as they were observed. They stop at a row that the
-        model does not use. Scores are on the scale of the left-hand side.
-
-        Parameters
-        ----------
-        horizon : int
-            The most steps ahead.
-        origins : int
-            How many origins, evenly spaced; at most one for each row.
-        min_observations : int, optional
-            How many of the rows used precede the first origin; half by default.
-        prob : float
-            The probability of the intervals.
-        n_jobs : int
-            Worker processes, or -1 for all cores. The scores do not depend on it.
-        progressbar : bool
-        random_seed : int or numpy.random.Generator
-
-        Returns
-        -------
-        Backtest
-        """
-        return backtest(
-            self, horizon, origins, min_observations, prob, n_jobs, progressbar, random_seed
-        )
 
     def _refit(self, model: M, **options: Any) -> "BayesFit[M]":
         return fit_posterior(model, **self.sampling._asdict() | options)

@@ -2,12 +2,16 @@
 
 python benchmarks/forecast.py coverage [--series 1000]
 python benchmarks/forecast.py bound [--series 1000]
+python benchmarks/forecast.py rivers --data FOLDER [--catchments 19]
+python benchmarks/forecast.py origins
 python benchmarks/forecast.py speed
 """
 
 import argparse
+import resource
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -90,6 +94,45 @@ def bound(series: int, n_jobs: int) -> None:
         print(f"{family}, {series:,} series\n{table.agg(['mean', 'sem']).round(4).to_string()}")
 
 
+FLOW = "log(Q) ~ lag(log(Q), [1, 2, 3]) + sqrt(P) + lag(sqrt(P), [1, 2]) + fourier(365.25, 1)"
+FLOW_SPREAD = "~ sqrt(P) + lag(sqrt(P)) + lag(log(Q))"
+
+
+def rivers(folder: Path | None, count: int) -> None:
+    """Fit catchments of CAMELS-FR to 2012, and score every later day with resampled rain."""
+    if folder is None or not (path := folder / "camels_fr_19.csv").exists():
+        print("Skipped: give --data, the folder that holds camels_fr_19.csv.")
+        return
+    flows, found = pd.read_csv(path, parse_dates=["date"], index_col="date"), {}
+    for station, own in list(flows.groupby("station"))[:count]:
+        data = own[["P"]].assign(Q=own["Q"].where(own["Q"] > 0))
+        model = dg.DGTM(FLOW, data[:"2012"], dispersion=FLOW_SPREAD)
+        fit = model.fit(500, chains=2, random_seed=0, progressbar=False)
+        ahead = fit.predict(data["2013":], 0, horizon=[1, 5], resample=True, scale="data")
+        scores = {h: ahead[h].score(prob=0.9) for h in ahead}
+        found[station] = {f"covered, {h} days": scores[h]["covered"].mean() for h in ahead}
+        found[station] |= {
+            "crps, 5 days": scores[5]["crps"].mean(),
+            "days": scores[5]["crps"].count(),
+        }
+    print(pd.DataFrame(found).T.round(3).to_string())
+
+
+def origins() -> None:
+    """Time 2,000 origins of 5 steps and 1,000 paths, scored, against the fit of 5,000 rows."""
+    data = dg.simulate(FORMULA, TRUTH, 7000, random_seed=0)
+    model = dg.DGTM(FORMULA, data.iloc[:-2000], delay=[1, 2])
+    fit = model.fit(random_seed=0, progressbar=False)
+
+    def scored() -> list[pd.DataFrame]:
+        ahead = fit.predict(data.iloc[-2000:], 0, horizon=range(1, 6), paths=1000)
+        return [own.score() for own in ahead.values()]
+
+    timed("fit", lambda: model.fit(random_seed=0, progressbar=False))
+    timed("forecasts and scores", scored)
+    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
+
+
 def timed(label: str, function) -> None:
     function()
     times = []
@@ -112,11 +155,17 @@ def speed() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["coverage", "bound", "speed"])
+    parser.add_argument("study", choices=["coverage", "bound", "rivers", "origins", "speed"])
     parser.add_argument("--series", type=int, default=1000)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--catchments", type=int, default=19)
     options = parser.parse_args()
     if options.study == "speed":
         speed()
+    elif options.study == "origins":
+        origins()
+    elif options.study == "rivers":
+        rivers(options.data, options.catchments)
     else:
         {"coverage": coverage, "bound": bound}[options.study](options.series, options.jobs)

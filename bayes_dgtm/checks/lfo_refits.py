@@ -5,8 +5,9 @@ import xarray as xr
 from arviz_stats import SamplingWrapper
 
 from bayes_dgtm.checks.groups import by_row
-from bayes_dgtm.checks.past import model_before, origin_generator, scoring_later_rows
+from bayes_dgtm.checks.past import model_before, scoring_later_rows
 from bayes_dgtm.design.labels import RESPONSE, from_dataset, to_dataset
+from bayes_dgtm.forecasting.origins import origin_generator
 from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.formulas import Source
 from bayes_dgtm.inference.estimates import Posterior, Sampling

@@ -44,11 +44,6 @@ def scoring_later_rows(past: Model) -> Iterator[None]:
         ) from None
 
 
-def origin_generator(entropy: int, row: int) -> np.random.Generator:
-    """Return a generator for one origin, so that its draws do not depend on the other origins."""
-    return np.random.default_rng([entropy, row])
-
-
 def warn_of_refits(converged: list[bool]) -> None:
     """Warn once if any refit may not have converged."""
     if not all(converged):

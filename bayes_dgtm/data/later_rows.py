@@ -49,6 +49,16 @@ def read_later(table: "Table", frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.In
     return frame, times
 
 
+def times_like(table: "Table", frame: pd.DataFrame) -> pd.Index | None:
+    """Return a frame's times in the form of the table's, or None if it has none."""
+    timing = _own_timing(table, frame)
+    if timing is None or (
+        timing.times.name is None and timing.times.equals(pd.RangeIndex(len(frame)))
+    ):
+        return None
+    return _like_own_times(table, timing.times)
+
+
 def _is_numbered(table: "Table") -> bool:
     return table.time.dtype.kind == "i" and table.time.name is None
 

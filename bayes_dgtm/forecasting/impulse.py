@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,14 +17,16 @@ from bayes_dgtm.forecasting import plots
 from bayes_dgtm.forecasting.coupling import CoupledGenerator, quantile
 from bayes_dgtm.forecasting.extrapolation import bounded
 from bayes_dgtm.forecasting.inputs import plan
+from bayes_dgtm.forecasting.moments import interval, response_probes, tail_index
 from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import check_size, recurse, spread
-from bayes_dgtm.forecasting.result import interval
+from bayes_dgtm.forecasting.result import wants_column
 from bayes_dgtm.forecasting.runaway import Bounds, settle
+from bayes_dgtm.forecasting.tallies import Means, Medians
 from bayes_dgtm.formulas import Source
 from bayes_dgtm.inference.estimates import Estimate, regime_shares
 from bayes_dgtm.utils import Array
-from bayes_dgtm.utils.arguments import Seed, generator, listed, number, whole
+from bayes_dgtm.utils.arguments import Seed, choice, generator, listed, number, whole
 from bayes_dgtm.utils.threads import thread_pool
 
 if TYPE_CHECKING:
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 # With few draws, each is repeated until there are about this many paths for each history.
 _PATHS_PER_HISTORY = 400
 _MAX_TRIED = 2000
+_USUAL_HISTORIES, _MOST_CELLS = 40, 30_000_000
 # Simulation error swamps a median beyond the first share of the response's size, and a band
 # beyond the second.
 _OF_MEDIAN, _OF_BAND = 0.1, 0.25
@@ -54,6 +57,11 @@ class ImpulseResponse:
         The standard error of each of those that is due to simulation.
     failed, paths : int
         How many of the sets of shocked and unshocked paths ran away and were left out.
+    covariate : str or None
+        The column that was shocked, if not the response.
+    cumulative : bool
+    statistic : {"mean", "median"}
+        Of the changes over the paths.
     """
 
     name: str
@@ -62,6 +70,9 @@ class ImpulseResponse:
     errors: Array
     failed: int
     paths: int
+    covariate: str | None = None
+    cumulative: bool = False
+    statistic: str = "mean"
 
     @cached_property
     def _labels(self) -> dict[str, Sequence]:
@@ -99,11 +110,15 @@ class ImpulseResponse:
             values, errors = (x[known] if known.any() else x for x in (values, errors))
             (lower, median, upper), noise = interval(values, prob), interval(errors, 0.5)[1]
             error = noise * min(math.sqrt(math.pi / 2 / len(values)), 1.0)
+            # Skewed noise also moves the median of the draws away from their mean.
+            quartiles, ends = interval(values, 0.5), interval(values, 0.95)
+            shift = np.clip(values, ends[0], ends[2]).mean(axis=0) - median
+            spread = (quartiles[2] - quartiles[0]) / 1.35
+            error = np.hypot(error, shift * np.fmin(noise / spread, 1.0) ** 2)
             # Against the peak, so that a response which has died away is still shown.
             peak = np.fmax.reduce(np.abs(median) - 3 * error, axis=-1, keepdims=True)
             size = np.fmax(np.abs(median), peak)
-            quartiles = interval(values, 0.5)
-            blurred = (noise > _OF_BAND * size) & (noise > (quartiles[2] - quartiles[0]) / 2)
+            blurred = (noise > _OF_BAND * size) & (noise > 2 / 3 * spread)
             # Once rare paths rule a step, a later one that looks calm has only missed them.
             swamped = np.logical_or.accumulate((error > _OF_MEDIAN * size) | blurred, axis=-1)
             shown = np.where(swamped, np.nan, [median, lower, upper])
@@ -130,25 +145,77 @@ class ImpulseResponse:
 
     def __repr__(self) -> str:
         table = self.summary()["median"].unstack(["regime", "shock"]).to_string(max_rows=24)
-        return "\n".join([f"Median impulse response of {self.name}", table, *self.notes])
+        title = f"Median {'cumulative ' * self.cumulative}impulse response of {self.name}"
+        title += " on a typical path" * (self.statistic == "median")
+        title += f" to {self.covariate}" if self.covariate else ""
+        return "\n".join([title, table, *self.notes])
 
 
 def impulse_response(
     fit: Estimate,
     steps: int,
-    shocks: float | Sequence[float],
+    shocks: float | Sequence[float] | None,
     draws: int,
-    histories: int,
+    histories: int | None,
     random_seed: Seed,
+    covariate: str | None = None,
+    cumulative: bool = False,
+    scale: str | None = None,
+    statistic: str = "mean",
 ) -> ImpulseResponse:
     """Return E[y | shock, history] - E[y | history], averaged over each starting regime's histories."""
     model, rng, steps = fit.model, generator(random_seed), whole(steps, "steps", 1, 1000)
-    sizes = tuple(dict.fromkeys(number(s, "shocks", -5, 5) for s in listed(shocks, "shocks", 20)))
+    process = Process.of(model)
+    with_column = wants_column(scale or ("response" if covariate is None else "data"))
+    with_column &= process.response.name != process.column
+    name, sizes = (
+        process.column if with_column else process.response.name,
+        _sizes(fit, covariate, shocks),
+    )
+    given = model.design.given(fit.parameters.thinned(200), slice(-1, None))
+    median = choice(statistic, "`statistic`", ("mean", "median")) == "median"
+    if (
+        not median
+        and tail_index(given, response_probes(process, model.table, with_column)).min() <= 1
+    ):
+        raise ModelError(
+            f"{name} has no mean, as its tails are too heavy, and so no expected response. Ask for "
+            "statistic='median'."
+        )
+    shock = _Shock(sizes, covariate, with_column, median)
     draws = min(whole(draws, "draws", 1), len(fit.parameters))
+    count = _USUAL_HISTORIES if histories is None else whole(histories, "histories", 1, 10_000)
+    while True:
+        found = _averaged(fit, steps, shock, draws, count, cumulative, rng)
+        response = ImpulseResponse(name, sizes, *found, covariate, cumulative, statistic)
+        table = response.summary().dropna(subset="simulation_error")
+        swamped, count = table["median"].isna(), 4 * count
+        cells = 4 * response.paths * (1 + len(sizes)) * (steps + 1)
+        if histories is not None or not swamped.any() or cells > _MOST_CELLS:
+            break
+    if swamped.mean() > 2 / 3:
+        raise ModelError(
+            f"Simulation error swamps most of the responses of {name}, from step "
+            f"{table[swamped].index.get_level_values('step').min()} on. Use fewer `steps` or more "
+            "`histories`; if a few huge paths are the cause, ask for statistic='median'."
+        )
+    return response
+
+
+def _averaged(
+    fit: Estimate,
+    steps: int,
+    shock: "_Shock",
+    draws: int,
+    histories: int,
+    cumulative: bool,
+    rng: np.random.Generator,
+) -> tuple[Array, Array, int, int]:
+    """Return the mean changes and their errors, and how many paths failed of how many."""
+    model, process, sizes = fit.model, Process.of(fit.model), shock.sizes
     repeats = 2 * max(_PATHS_PER_HISTORY // (2 * draws), 1)
     check_size((1 + len(sizes)) * draws * repeats, steps + 1)
-    parameters, process = spread(bounded(fit), draws), Process.of(model)
-    histories = whole(histories, "histories", 1, 10_000)
+    parameters = spread(bounded(fit), draws)
     pools = [
         pool for pool in _origins(fit, process, steps, histories, rng) for _ in range(histories)
     ]
@@ -163,40 +230,61 @@ def impulse_response(
             2
         )
         source = Source(table.time, {}, table=table, origins=np.tile(starts, 1 + len(sizes)))
-        return each, *_experiment(process, parameters[each], source, steps, sizes, bounds, own)
+        return each, *_experiment(process, parameters[each], source, steps, shock, bounds, own)
 
-    totals = np.zeros((draws, len(process.submodels["mean"]), len(sizes), steps + 1))
-    squares, counts, failed, paths = np.zeros_like(totals), np.zeros(totals.shape[:2]), 0, 0
-    with thread_pool() as threads:
+    shape = (draws, len(process.submodels["mean"]), len(sizes), steps + 1)
+    tally, failed, paths = Medians(shape) if shock.median else Means(shape), 0, 0
+    if shock.median:
+        check_size(len(pools) * draws * repeats, len(sizes) * (steps + 1))
+    with thread_pool() as threads, np.errstate(all="ignore"):
         for each, change, regime, lost in threads.map(run, batches, rng.spawn(len(batches))):
-            # A mirrored pair is one observation.
+            change = change.cumsum(axis=-1) if cumulative else change
             kept = ~(lost[::2] | lost[1::2])
-            cells, pairs = (
-                (each[::2][kept], regime[::2][kept]),
-                (change[::2] + change[1::2])[kept] / 2,
-            )
-            np.add.at(totals, cells, pairs)
-            np.add.at(squares, cells, np.clip(pairs, -1e150, 1e150) ** 2)
-            np.add.at(counts, cells, 1)
+            tally.add(each[::2][kept], regime[::2][kept], change.reshape(-1, 2, *shape[2:])[kept])
             failed, paths = failed + int(lost.sum()), paths + len(lost)
-    with np.errstate(all="ignore"):
-        count = counts[..., None, None]
-        values = totals / count
-        errors = np.sqrt(np.maximum(squares / count - values**2, 0.0) / (count - 1))
-    return _unless_swamped(
-        ImpulseResponse(process.response.name, sizes, values, errors, failed, paths)
-    )
+        return *tally.result(), failed, paths
 
 
-def _unless_swamped(response: ImpulseResponse) -> ImpulseResponse:
-    table = response.summary().dropna(subset="simulation_error")
-    if (swamped := table["median"].isna()).mean() > 0.5:
-        raise ModelError(
-            f"Simulation error swamps most of the responses of {response.name}, from step "
-            f"{table[swamped].index.get_level_values('step').min()} on. Use fewer `steps` or more "
-            "`histories`; if a few huge paths are the cause, model the response's logarithm."
+class _Shock(NamedTuple):
+    sizes: tuple[float, ...]
+    covariate: str | None
+    with_column: bool
+    median: bool
+
+
+def _sizes(fit: Estimate, covariate: str | None, shocks: Any) -> tuple[float, ...]:
+    """Return normal scores for the response, or amounts in a covariate's units."""
+    limit, usual = 5.0, [-1.0, 1.0]
+    if covariate is not None:
+        process, table = Process.of(fit.model), fit.model.table
+        names = [name for name in process.lags(fit.parameters.orderings) if name != process.column]
+        numeric = [name for name in names if table.values(name).dtype != object]
+        if not numeric:
+            raise ModelError("This model reads no other column of numbers that could be shocked.")
+        limit, usual = 1e300, [np.nanstd(table.values(choice(covariate, "`covariate`", numeric)))]
+    sizes = listed(usual if shocks is None else shocks, "shocks", 20)
+    return tuple(dict.fromkeys(number(size, "shocks", -limit, limit) for size in sizes))
+
+
+def _shocked(
+    process: Process, parameters: Parameters, source: Source, steps: int, shock: _Shock
+) -> Source:
+    """Add the shocks to the covariate at step 0, in all copies of the paths but the first."""
+    name = str(shock.covariate)
+    start = -int(process.lags(parameters.orderings, True)[name][-1])
+    window = source.read(name, np.arange(start, steps + 1))
+    window[:, -start] += np.repeat([0.0, *shock.sizes], len(parameters))
+    changed = source.with_column(name, window, start)
+    for terms in process.terms:
+        rows = np.array(terms.lags.get(name, ()), int)
+        before, after = (
+            np.isfinite(terms.at(s, rows[rows <= steps])[0]) for s in (source, changed)
         )
-    return response
+        if (before & ~after).any():
+            raise DataError(
+                f"A shock takes {name} where the model's terms are undefined. Use other `shocks`."
+            )
+    return changed
 
 
 def _origins(
@@ -232,16 +320,19 @@ def _experiment(
     parameters: Parameters,
     source: Source,
     steps: int,
-    shocks: tuple[float, ...],
+    shock: _Shock,
     bounds: Bounds,
     rng: np.random.Generator,
 ) -> tuple[Array, Array, Array]:
     """Return the changes by (path, shock, step), each path's starting regime, and if it failed."""
-    count, copies = len(parameters), 1 + len(shocks)
+    count, copies, direct = len(parameters), 1 + len(shock.sizes), shock.covariate is None
     # Neighbouring paths share a draw and mirror each other's first value, which cancels its noise.
     uniforms = rng.random(count // 2)
     mirrored = np.column_stack([uniforms, 1 - uniforms]).ravel()
-    shares = np.concatenate([mirrored, np.repeat(special.ndtr(shocks), count)])[:, None]
+    others = (
+        np.repeat(special.ndtr(shock.sizes), count) if direct else np.tile(mirrored, copies - 1)
+    )
+    shares = np.concatenate([mirrored, others])[:, None]
     coupled = CoupledGenerator(rng, copies)
 
     def draw(step: int, given: Distribution) -> Array:
@@ -251,12 +342,15 @@ def _experiment(
         return values
 
     copied = parameters[np.tile(np.arange(count), copies)]
-    raw = recurse(process, copied, source, np.arange(steps + 1), draw)
+    source = source if direct else _shocked(process, parameters, source, steps, shock)
+    raw = recurse(process, copied, source, np.arange(steps + 1), draw, shock.with_column)
     paths, failed = settle(process, raw, bounds)
     given, regimes, _ = paths.conditional
     # The conditional mean has the expectation of the draw, with less noise.
-    means = np.array(given.moments()[0])
-    means[count:, 0] = paths.values[count:, 0]
+    drawn = paths.column if shock.with_column else paths.values
+    means = np.array(drawn if shock.with_column or shock.median else given.moments()[0])
+    if direct and not shock.with_column:
+        means[count:, 0] = paths.values[count:, 0]
     means = means.reshape(copies, count, -1)
     lost = failed.reshape(copies, count).any(axis=0) | ~np.isfinite(means).all(axis=(0, 2))
     return (means[1:] - means[0]).swapaxes(0, 1), regimes["mean"][:count, 0], lost

@@ -5,8 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_dgtm.data.table import Table
 from bayes_dgtm.design.distribution import Distribution
+from bayes_dgtm.forecasting.process import Process
+from bayes_dgtm.formulas import Source
 from bayes_dgtm.utils import Array
+from bayes_dgtm.utils.arguments import probability
 
 #: The most paths that may be left out of a mean.
 MOST_STRAYS = 0.05
@@ -22,6 +26,15 @@ class Moments(NamedTuple):
     mean: Array
     sd: Array
     strays: Array
+
+
+def interval(values: Array, prob: float) -> Array:
+    """Return the lower end, the median and the upper end over the first axis."""
+    tail = (1 - probability(prob, "prob")) / 2
+    # Values that occurred: counts stay whole, and huge neighbours cannot overflow.
+    ranks = np.quantile(np.arange(len(values)), [tail, 0.5, 1 - tail], method="inverted_cdf")
+    # NumPy sorts with SIMD, which beats its selection of several ranks.
+    return np.sort(values, axis=0)[ranks.astype(int)]
 
 
 def _few(paths: int) -> int:
@@ -73,12 +86,25 @@ PROBES = np.multiply.outer(np.multiply.outer([-1.0, 1.0], [1e30, 1e60]), [1.0, 2
 _PROBED_PATHS, _PROBED_CELLS = 200, 100_000
 
 
+def response_probes(process: Process, table: Table, on_data_scale: bool) -> Array:
+    """Return the response's values where what is reported equals `PROBES`."""
+    if not on_data_scale:
+        return PROBES
+    # The other values that the response reads only shift or stretch it, so any row will do.
+    response, name, source = process.response, process.column, Source.of(table)
+    row = np.flatnonzero(~np.isnan(response.at(source, np.arange(len(table)))))[-1]
+    start = row - max(response.lags[name])
+    trial = np.tile(table.values(name)[start : row + 1], (PROBES.size, 1))
+    trial[:, -1] = PROBES.ravel()
+    return response.at(source.with_column(name, trial, start), [row]).reshape(PROBES.shape)
+
+
 @np.errstate(all="ignore")
-def tail_index(given: Distribution, probes: Array = PROBES) -> Array:
+def tail_index(given: Distribution, probes: Array) -> Array:
     """Return the power at which each tail falls, by (lower or upper, time).
 
     Only moments of a lower order exist. It is read off the density, so that it holds for any
-    family; ``probes`` are the response's values where the reported quantity equals `PROBES`.
+    family.
     """
     paths, times = given.eta.shape
     count = min(paths, _PROBED_PATHS, max(_PROBED_CELLS // times, 1))

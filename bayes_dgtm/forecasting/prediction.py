@@ -1,23 +1,28 @@
 """One step ahead: fitted values, predictions on new observations, and refits."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_dgtm.design.rows import read_sample
+from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.errors import DataError
+from bayes_dgtm.forecasting.covariates import Resample, after_origin, to_resample
 from bayes_dgtm.forecasting.extrapolation import bounded
 from bayes_dgtm.forecasting.inputs import extended
+from bayes_dgtm.forecasting.moments import interval
+from bayes_dgtm.forecasting.origins import Origins
 from bayes_dgtm.forecasting.process import Process
-from bayes_dgtm.forecasting.recursion import blocks, noise, one_step, spread
-from bayes_dgtm.forecasting.result import Forecast, interval, wants_column
+from bayes_dgtm.forecasting.recursion import blocks, check_size, spread
+from bayes_dgtm.forecasting.result import Forecast, wants_column
 from bayes_dgtm.forecasting.runaway import Bounds
-from bayes_dgtm.formulas import Source
 from bayes_dgtm.inference.estimates import Estimate, MaximumLikelihood
 from bayes_dgtm.inference.model import Model, rebuilt
-from bayes_dgtm.utils.arguments import Seed, generator, probability
+from bayes_dgtm.utils.arguments import Seed, generator, listed, probability, whole
 
+MAX_HORIZON = 1000
 _CELLS, _FEWEST_DRAWS, _MOST_PAIRS = 4_000_000, 1000, 1000
 
 
@@ -26,25 +31,28 @@ def fitted(fit: Estimate, prob: float) -> pd.DataFrame:
     """Return the conditional mean and dispersion of every row used, given the observed past."""
     model, prob = fit.model, probability(prob, "prob")
     rows, parts = model.sample.rows, []
-    covariance = fit.sandwich().covariance if isinstance(fit, MaximumLikelihood) else None
-    draws = max(_CELLS // len(rows), _FEWEST_DRAWS)
-    if covariance is None:
-        parameters = fit.parameters.thinned(draws)
-    else:
-        pairs = min(draws // 2, _MOST_PAIRS)
-        parameters = spread(fit.parameters, 2 * pairs + 1)
-        parameters.coefficients[1:] += _normal_errors(covariance, pairs)
-
+    plug_in, draws = isinstance(fit, MaximumLikelihood), max(_CELLS // len(rows), _FEWEST_DRAWS)
+    parameters = with_uncertainty(fit, fit.parameters, draws)
     for block in blocks(len(parameters), len(rows)):
         given = model.design.given(parameters, block)
         values = np.stack([given.moments()[0], given.parameters[2]], axis=1)
         # An error that takes the mean out of the link's range counts as the estimate.
         lower, centre, upper = interval(np.where(np.isnan(values), values[0], values), prob)
-        parts.append(np.stack([centre if covariance is None else values[0], lower, upper], axis=1))
+        parts.append(np.stack([values[0] if plug_in else centre, lower, upper], axis=1))
     names = [name + end for name in ("mean", "dispersion") for end in ("", "_lower", "_upper")]
     table = pd.DataFrame(np.concatenate(parts, axis=-1).reshape(6, -1).T, model.time, names)
     table.insert(0, "observed", model.design.y)
     return table if model.design.family.has_dispersion else table.iloc[:, :4]
+
+
+def with_uncertainty(fit: Estimate, parameters: Parameters, draws: int) -> Parameters:
+    """Return about so many draws: the posterior's, or the estimate followed by normal errors."""
+    if not isinstance(fit, MaximumLikelihood):
+        return parameters.thinned(draws)
+    pairs = min(draws // 2, _MOST_PAIRS)
+    parameters = spread(parameters, 2 * pairs + 1)
+    parameters.coefficients[1:] += _normal_errors(fit.sandwich().covariance, pairs)
+    return parameters
 
 
 def _normal_errors(covariance: np.ndarray, pairs: int) -> np.ndarray:
@@ -65,45 +73,44 @@ def predict(
     paths: int | None,
     scale: str,
     bound: bool = True,
-) -> Forecast:
-    """Predict each new row one step ahead, from the observations before it and without a refit."""
-    model, rng, with_column = fit.model, generator(random_seed), wants_column(scale)
+    horizon: int | Sequence[int] = 1,
+    resample: Resample = False,
+) -> Any:
+    """Predict each new row from the data up to ``horizon`` steps before it, without a refit."""
+    model, entropy = fit.model, int(generator(random_seed).integers(2**63))
+    horizons = sorted(
+        {whole(h, "horizon", 1, MAX_HORIZON) for h in listed(horizon, "horizon", 100)}
+    )
     process, parameters = Process.of(model), spread(bounded(fit, bound), paths)
-    orderings, first = parameters.orderings, np.unique(parameters.ordering, return_index=True)[1]
-    table = extended(model.table, new_data, process, orderings)
-    source, end = Source.of(table), len(model.table)
+    orderings, steps, with_column = parameters.orderings, horizons[-1], wants_column(scale)
+    table, end = extended(model.table, new_data, process, orderings), len(model.table)
     new = end + np.flatnonzero(table.present[end:])
+    check_size(len(parameters), len(new) * len(horizons))
     read_sample(model.specification, table)  # refuses what a model of these rows would
+    drawn = to_resample(process, orderings, steps, resample)
+    runner = Origins(process, parameters, table, steps, drawn, with_column, entropy)
 
-    known = np.ones(len(new), bool)
-    for terms in process.terms:
-        matrix, offset = terms.at(source, new)
-        known &= np.isfinite(matrix.sum(axis=1) + (0.0 if offset is None else offset))
-    given = process.at(parameters[first], source, new).distribution
-    known &= ~np.isnan(given.eta + given.size).any(axis=0)
-    if with_column:
-        known &= ~np.isnan(
-            process.response.invert(np.full(len(new), model.design.y[-1]), source, new)
-        )
-    if not known.any():
+    starts = [own[(own >= 0) & (runner.reach(own) >= h)] for h in horizons for own in [new - h + 1]]
+    if not all(map(len, starts)):
         columns = ", ".join(name for name, lags in process.lags(orderings).items() if len(lags))
         raise DataError(
             f"No row of `new_data` has all its terms. They read {columns}, and the lags must "
             f"reach back without a gap to the data, which end at {table.label(end - 1)}."
         )
-    rows = new[known]
-    result = Forecast(
-        process,
-        one_step(process, parameters, source, rows, noise(rng), with_column),
-        Bounds.of(process.family),
-        table.time[rows],
-        table,
-        process.response.at(source, np.arange(len(table))),
-        with_column,
-    )
-    if not known.all():
-        result.note(f"{(~known).sum():,} rows with a missing term were left out.")
-    return result.warn_of_failures()
+    origins, results = np.unique(np.hstack(starts)), {}
+    found = runner.run(origins, [h - 1 for h in horizons])
+    for h, own in zip(horizons, starts, strict=True):
+        paths_ahead = found.pop(0).at(np.searchsorted(origins, own))
+        bounds, time = Bounds.of(process.family), table.time[own + h - 1]
+        result = Forecast(process, paths_ahead, bounds, time, table, with_column, "prediction")
+        result.describe_inputs(model.sample.same_time, drawn)
+        later = [name for name in after_origin(process, orderings, h) if name not in drawn]
+        if later and h > 1:
+            result.note(f"After each origin, {', '.join(later)} is taken as it was observed.")
+        if len(own) < len(new):
+            result.note(f"{len(new) - len(own):,} rows with a missing term were left out.")
+        results[h] = result.warn_of_failures()
+    return results if np.ndim(horizon) else results[steps]
 
 
 def lengthened[M: Model](old: M, new_data: Any) -> M:

@@ -95,8 +95,13 @@ class Process:
         return self.trials.at(source, rows)
 
     @np.errstate(all="ignore")
-    def at(self, parameters: Parameters, source: Source, rows: Array) -> Conditional:
-        """Return the distributions with a draw for each path; NaN where an input is missing."""
+    def at(
+        self, parameters: Parameters, source: Source, rows: Array, held_in: int | None = None
+    ) -> Conditional:
+        """Return the distributions with a draw for each path; NaN where an input is missing.
+
+        With ``held_in``, every row is in that regime whatever the threshold variable says.
+        """
         shape, rule = (len(parameters), len(rows)), parameters.rule
         evaluated = {terms: terms.at(source, rows) for terms in self.terms}
         tau = np.zeros(shape)
@@ -105,6 +110,7 @@ class Process:
                 own = parameters.ordering == rule.orderings.index(ordering)
                 np.copyto(tau, ordering.values(self.threshold, source, rows), where=own[:, None])
         found = [rule.regime(name, tau, parameters.all_thresholds) for name in rule.leaders]
+        found = found if held_in is None else [np.full(shape, held_in) for _ in found]
         regimes = {name: found[rule.leader(name)] for name in self.submodels}
 
         def evaluate(predictor: Predictor, eta: Array) -> Array:

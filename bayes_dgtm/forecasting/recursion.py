@@ -11,6 +11,7 @@ from bayes_dgtm.design.distribution import Distribution
 from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.forecasting.process import Conditional, Process
+from bayes_dgtm.forecasting.scale import Scale
 from bayes_dgtm.formulas import Source
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import whole
@@ -38,18 +39,24 @@ class Paths:
         The distribution that each value was drawn from.
     carried : dict
         The column at skipped axis positions, where a differenced response moved it.
+    scale : Scale or None
+        What else the response read, if the column was worked out.
     """
 
     values: Array
     column: Array | None
     conditional: Conditional
     carried: dict[int, Array] = field(default_factory=dict)
+    scale: Scale | None = None
 
-    def last(self, rows: int) -> "Paths":
-        """Return the last rows of every path."""
-        column = None if self.column is None else self.column[:, -rows:]
-        conditional = self.conditional.map(lambda part: part[:, -rows:])
-        return Paths(self.values[:, -rows:], column, conditional)
+    def at(self, rows: Array) -> "Paths":
+        """Return some rows of every path."""
+        taken = slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
+        column = None if self.column is None else self.column[:, taken]
+        conditional = self.conditional.map(lambda part: part[:, taken])
+        return Paths(
+            self.values[:, taken], column, conditional, scale=self.scale and self.scale[taken]
+        )
 
 
 def check_size(paths: int, rows: int) -> None:
@@ -91,8 +98,10 @@ def one_step(
     paths = allocate(process, len(parameters), len(rows))
     for block in blocks(len(parameters), len(rows)):
         _record(paths, block, process.at(parameters, source, rows[block]), draw)
-    column = process.response.invert(paths.values, source, rows) if with_column else None
-    return replace(paths, column=column)
+    if not with_column:
+        return paths
+    column = process.response.invert(paths.values, source, rows)
+    return replace(paths, column=column, scale=Scale.of(process.response, source, rows))
 
 
 def recurse(
@@ -120,7 +129,7 @@ def recurse(
     column = np.empty((len(parameters), len(window)), order="F")
     column[:] = source.read(name, window)
     simulated = source.with_column(name, column, start)
-    observed = response.at(source, window)
+    observed = response.at(source, window) if integrated else window
     paths = allocate(process, len(parameters), len(rows))
     for step, row in enumerate(rows):
         # A row that is skipped keeps its observed difference, so that the level does not jump.
@@ -131,7 +140,8 @@ def recurse(
         now = slice(step, step + 1)
         _record(paths, now, process.at(parameters, simulated, rows[now]), draw)
         column[:, row - start] = response.invert(paths.values[:, now], simulated, [row])[:, 0]
-    return replace(paths, column=column[:, rows - start])
+    scale = Scale.of(response, simulated, rows) if with_column else None
+    return replace(paths, column=column[:, rows - start], scale=scale)
 
 
 def allocate(process: Process, paths: int, rows: int) -> Paths:

@@ -48,6 +48,15 @@ def floored(family: Family, values: Array) -> int:
 
 
 @np.errstate(all="ignore")
+def unsound(paths: Paths, bounds: Bounds) -> Array:
+    """Return where paths have run away, by (path, row)."""
+    centre, slack = paths.conditional.distribution.level(), _TAILS * (bounds.upper - bounds.lower)
+    sound = (bounds.lower <= centre) & (centre <= bounds.upper)
+    sound &= (bounds.lower - slack <= paths.values) & (paths.values <= bounds.upper + slack)
+    return ~sound if paths.column is None else ~(sound & np.isfinite(paths.column))
+
+
+@np.errstate(all="ignore")
 def settle(process: Process, paths: Paths, bounds: Bounds) -> tuple[Paths, Array]:
     """Return finite paths, and which of them failed.
 
@@ -55,22 +64,16 @@ def settle(process: Process, paths: Paths, bounds: Bounds) -> tuple[Paths, Array
     undefined repeats the value before it.
     """
     given, support = paths.conditional.distribution, process.family.support
-    centre, slack = given.level(), _TAILS * (bounds.upper - bounds.lower)
-    sound = (bounds.lower <= centre) & (centre <= bounds.upper)
-    sound &= (bounds.lower - slack <= paths.values) & (paths.values <= bounds.upper + slack)
-    if paths.column is not None:
-        sound &= np.isfinite(paths.column)
-    failed = ~sound.all(axis=1)
+    failed = unsound(paths, bounds).any(axis=1)
     if not failed.any():
         return paths, failed
     lowest = TINY if support.open else max(support.lower, -HUGE)
-    edge = np.where(np.isnan(given.eta), np.nan, np.where(centre > 0, HUGE, lowest))
+    edge = np.where(np.isnan(given.eta), np.nan, np.where(given.level() > 0, HUGE, lowest))
     values = _held(np.where(np.isnan(paths.values), edge, paths.values), max(lowest, 0.0))
     column = None if paths.column is None else _held(paths.column, max(lowest, 0.0))
     held = replace(given, predictors=[_held(own, 0.0) for own in given.predictors])
-    return Paths(
-        values, column, paths.conditional._replace(distribution=held), paths.carried
-    ), failed
+    conditional = paths.conditional._replace(distribution=held)
+    return replace(paths, values=values, column=column, conditional=conditional), failed
 
 
 def _held(values: Array, first: float) -> Array:

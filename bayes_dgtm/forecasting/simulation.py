@@ -56,7 +56,7 @@ def prior_predictive(model: Model, draws: int, random_seed: Seed) -> Forecast:
     parameters, source = draw_prior(model, draws, rng), Source.of(model.table)
     paths = one_step(process, parameters, source, rows, noise(rng))
     bounds = Bounds.of(process.family)
-    return Forecast(process, paths, bounds, model.time, model.table, process.response.values)
+    return Forecast(process, paths, bounds, model.time, model.table)
 
 
 def _on_own_rows(
@@ -67,4 +67,4 @@ def _on_own_rows(
     if process.threshold is not None and not np.isin(parameters.delay, model.delays).all():
         raise ModelError(f"`delay` must be one of the model's delays, {list(model.delays)}.")
     paths = simulate_paths(process, parameters, source, rows, rng, with_column)
-    return Forecast(process, paths, bounds, model.time, table, process.response.values, with_column)
+    return Forecast(process, paths, bounds, model.time, table, with_column)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from bayes_dgtm.design.labels import plain_times
 from bayes_dgtm.errors import DataError
+from bayes_dgtm.forecasting.moments import interval
 from bayes_dgtm.forecasting.recursion import blocks
-from bayes_dgtm.forecasting.result import interval
 from bayes_dgtm.inference.estimates import Estimate, regime_shares
 from bayes_dgtm.inference.model import Model
 from bayes_dgtm.reporting import wording
@@ -189,11 +189,7 @@ def _band(ax: "Axes", curves: list[Array], name: str, prob: float, draws: int) -
 
 def rows_between(model: Model, start: Any, end: Any) -> Array:
     """Return which of the rows used lie in a window of time, both ends included."""
-    time = model.table.time
-    try:
-        positions = np.arange(len(time))[time.slice_indexer(start, end)]
-    except (KeyError, TypeError, ValueError, IndexError):
-        positions = np.arange(0)
+    positions = canvas.positions_between(model.table.time, start, end)
     rows = np.flatnonzero(np.isin(model.sample.rows, positions))
     if not len(rows):
         first, last = (model.table.label(row) for row in model.sample.rows[[0, -1]])

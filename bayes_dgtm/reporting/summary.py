@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from bayes_dgtm.errors import ModelError
+from bayes_dgtm.reporting.paper_table import PaperTable
+
 _WIDTH = 100
 _PATTERNS = {
     "ess_bulk": "{:.0f}",
@@ -63,6 +66,29 @@ class Summary:
         if self.notes:
             blocks.append("\n".join(["Notes", *(_wrap(note, "  - ") for note in self.notes)]))
         return "\n".join(line.rstrip() for line in "\n\n".join(blocks).splitlines())
+
+    def to_markdown(self) -> str:
+        """Return a fit's coefficients with the regimes side by side, then its rule and facts."""
+        return self._paper_table().markdown()
+
+    def to_latex(self) -> str:
+        """Return the same for a LaTeX ``table``; it needs the package booktabs."""
+        return self._paper_table().latex()
+
+    def _paper_table(self) -> PaperTable:
+        *rule, last = self.sections or [Section("")]
+        if last.table is None or not {"sd", "se"} & set(last.table):
+            raise ModelError("Only a fit's summary has estimates to tabulate.")
+        lines = []
+        for section in rule:
+            found = list(section.lines)
+            if section.table is not None and "median" in section.table:
+                leading = section.table.xs(1, level="mode")
+                pattern = "{} {median} ({lower} to {upper})"
+                found += [pattern.format(key[-1], **row) for key, row in leading.iterrows()]
+            lines.append(f"{section.title}. {'; '.join(found)}.")
+        lines += [f"{name}: {text}." for name, text in self.facts.items()]
+        return PaperTable.of(formatted(last.table), lines)
 
     def _repr_html_(self) -> str:
         left = 'style="text-align:left"'

@@ -73,6 +73,16 @@ def spaced(count: int, most: int = MAX_POINTS) -> Array:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
+def positions_between(time: Any, start: Any, end: Any) -> Array:
+    """Return where an index lies in a window, both ends included; nowhere if they are not times."""
+    if hasattr(time, "year"):  # among dates, a whole number is a year
+        start, end = (str(x) if isinstance(x, int) else x for x in (start, end))
+    try:
+        return np.arange(len(time))[time.slice_indexer(start, end)]
+    except (KeyError, TypeError, ValueError, IndexError):
+        return np.arange(0)
+
+
 def thinned(values: Array, most: int = MAX_POINTS) -> Array:
     """Return at most so many positions: each stretch's lowest and highest, and evenly spaced ones."""
     if len(values) <= most:

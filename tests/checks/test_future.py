@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import bayes_dgtm as dg
-from bayes_dgtm.checks.backtest import crps
+from bayes_dgtm.forecasting.scores import crps
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_dgtm.ConvergenceWarning")
 
@@ -47,7 +47,7 @@ def test_scores_agree_with_quadrature_and_closed_forms(quick):
     exact = np.diff(special.logsumexp(joint, axis=1))[25:]
     # A log density's posterior sd is at most 0.6 here, so 0.04 is four standard errors.
     np.testing.assert_allclose(fit.lfo(26).elpd_i, exact, atol=0.04)
-    scores = fit.backtest(origins=4, min_observations=26).scores.set_index("method")
+    scores = fit.backtest(origins=4, min_observations=26, paths=4000).scores.set_index("method")
     np.testing.assert_allclose(scores.loc["bayes", "log_score"], exact, atol=0.04)
     plug_in = [stats.poisson.logpmf(y[t], y[:t].mean()) for t in range(26, 30)]
     np.testing.assert_allclose(scores.loc["ml", "log_score"], plug_in, atol=1e-3)
@@ -57,7 +57,9 @@ def test_backtest_forecasts_recursively_and_stops_at_a_gap(quick):
     data = np.log10(dg.load_data("lynx").astype(float))
     data.iloc[102] = np.nan
     model = dg.DGTM("lynx ~ lag(lynx, 1)", data, regimes=1)
-    result = quick(model, 2000).backtest(4, origins=1, min_observations=99)
+    result = quick(model, 2000).backtest(
+        4, origins=1, every_origin=False, min_observations=99, paths=4000
+    )
     assert result.summary().index.tolist() == [(1, "bayes"), (1, "ml"), (2, "bayes"), (2, "ml")]
     y = data["lynx"].to_numpy()
     (slope, level), (squares,), *_ = np.polyfit(y[:99], y[1:100], 1, full=True)

@@ -157,7 +157,7 @@ def test_a_swamped_impulse_response_is_refused():
         "lynx ~ lag(log(lynx), [1, 2])", dg.load_data("lynx"), family="inverse_gaussian"
     )
     with pytest.raises(dg.ModelError, match="Simulation error swamps"):
-        model.fit_ml().impulse_response(10, random_seed=0)
+        model.fit_ml().impulse_response(10, histories=40, random_seed=0)
 
 
 def test_the_simulation_error_is_the_spread_over_seeds(lynx):
@@ -165,7 +165,7 @@ def test_the_simulation_error_is_the_spread_over_seeds(lynx):
     tables = [fit.impulse_response(4, 1, histories=2, random_seed=s).summary() for s in range(30)]
     spread = pd.concat([table["median"] for table in tables], axis=1).std(axis=1)
     stated = pd.concat([table["simulation_error"] for table in tables], axis=1).mean(axis=1)
-    np.testing.assert_allclose(stated, spread, rtol=0.45, atol=1e-9)
+    np.testing.assert_allclose(stated, spread, rtol=0.45, atol=np.finfo(float).eps ** 0.5)
 
 
 def test_a_long_fan_chart_keeps_the_extremes_with_few_points():
@@ -176,3 +176,5 @@ def test_a_long_fan_chart_keeps_the_extremes_with_few_points():
     assert (drawn.min(), drawn.max()) == (y.min(), y.max())
     assert band.max() == pytest.approx(simulated.summary(0.9)["upper"].max())
     assert max(len(drawn), len(band)) < 3000
+    window = simulated.plot(start=500, end=599, ax=Figure().subplots())
+    np.testing.assert_array_equal(window.lines[-1].get_ydata(), y[500:600])
