@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -64,10 +65,13 @@ def summary(flags: Flags) -> None:
 
 def forecast(flags: Flags) -> None:
     """Print a saved fit's forecast."""
-    options = _pick(flags, ["steps", "random_seed", "paths", "scale"])
-    result = dg.load(flags["fit"]).forecast(future=_future(flags), **options)
+    options = _pick(flags, ["steps", "random_seed", "paths", "scale", "resample"])
+    options |= {name: _later_rows(flags, name) for name in ("future", "history")}
+    result = dg.load(flags["fit"]).forecast(**options)
     regimes = result.regime_probabilities().add_prefix("regime_")
     table = pd.concat([result.summary(**_pick(flags, ["prob"])), regimes], axis=1)
+    if table[["mean", "sd"]].isna().any(axis=None):  # an empty cell needs its reason
+        warnings.warn(" ".join(result.notes), dg.DGTMWarning, stacklevel=1)
     if "above" in flags:
         table["above"] = result.exceedance(flags["above"])
     print_table(table.rename_axis("time"), flags["format"])
@@ -106,13 +110,13 @@ def report(flags: Flags) -> None:
     """Write a saved fit's report."""
     _check_destination(flags["output"], [*_pick(flags, ["fit", "future"]).values()])
     options = _pick(flags, ["title", "steps", "prob", "random_seed"])
-    dg.load(flags["fit"]).report(flags["output"], future=_future(flags), **options)
+    dg.load(flags["fit"]).report(flags["output"], future=_later_rows(flags, "future"), **options)
 
 
-def _future(flags: Flags) -> pd.DataFrame | None:
-    if "future" not in flags:
+def _later_rows(flags: Flags, name: str) -> pd.DataFrame | None:
+    if name not in flags:
         return None
-    source = flags["future"] if flags["future"] == "-" else Path(flags["future"])
+    source = flags[name] if flags[name] == "-" else Path(flags[name])
     # A planned covariate may well fall in even steps.
     return ModelFile({"data": source, "row_order": True}).overridden(flags).data()
 

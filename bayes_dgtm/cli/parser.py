@@ -113,6 +113,10 @@ def _table(parser: argparse.ArgumentParser) -> None:
 def _forecast(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--steps", type=int, required=True, metavar="N", help="how far to forecast")
+    add("--history", metavar="FILE", help="newer data to start from, without a refit")
+    add(
+        "--resample", action="store_true", help="draw the columns that --future lacks from the past"
+    )
     add("--paths", type=int, metavar="N", help="the number of simulated paths")
     add("--scale", choices=("response", "data"), help="report log(y), say (default), or y itself")
     add("--above", type=float, metavar="LEVEL", help="add the probability of exceeding this level")

@@ -101,6 +101,25 @@ def test_names_do_not_become_spreadsheet_formulas(run, saved):
     assert table["elpd_diff"][1] < 0  # negative numbers stay numbers
 
 
+def test_forecast_from_a_newer_file(run):
+    run("fit", MODELS / "river.toml", "--ml", "--save", "river.nc")
+    river, fit = dg.load_data("river"), dg.load("river.nc")
+    newer = pd.concat([river, river[-30:].shift(30, freq="D")])
+    newer.to_csv("newer.csv")
+    members = {"prec": [[0, 1], [20, 5]], "temp": [[-4, 3], [2, 2]]}
+    rows = "a,1975-01-31,0,-4\na,1975-02-01,1,3\nb,1975-01-31,20,2\nb,1975-02-01,5,2\n"
+    Path("members.csv").write_text(f"member,date,prec,temp\n{rows}")
+    flags = ["--steps", 2, "--history", "newer.csv", "--seed", 1, "--format", "csv"]
+    for more, options in (
+        (["--resample"], {"resample": True}),
+        (["--future", "members.csv"], {"future": members}),
+    ):
+        table = as_frame(run("forecast", "river.nc", *flags, *more))
+        expected = fit.forecast(2, history=newer, random_seed=1, **options)
+        assert table["time"].tolist() == ["1975-01-31", "1975-02-01"]
+        np.testing.assert_allclose(table["median"], expected.summary()["median"])
+
+
 def test_forecast_with_future_values(run):
     run("fit", MODELS / "river.toml", "--ml", "--save", "river.nc")
     assert "temp" in run("forecast", "river.nc", "--steps", 2, status=1)
