@@ -134,6 +134,8 @@ def _retuned(moves: Moves, seen: Block, fewest: int, rejections: float) -> Moves
 
 def constrain(free: Array, lower: Array, upper: Array) -> Array:
     """Return the coefficients that free values stand for."""
+    if np.isinf([lower, upper]).all():
+        return free
     with np.errstate(all="ignore"):
         between, step = lower + (upper - lower) * special.expit(free), np.exp(free)
         return np.select(

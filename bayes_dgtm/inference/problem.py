@@ -11,7 +11,7 @@ from bayes_dgtm.design.centring import Centring
 from bayes_dgtm.design.distribution import first_channels, law_of
 from bayes_dgtm.design.predictors import ETA, SHARED, Predictor
 from bayes_dgtm.errors import ModelError
-from bayes_dgtm.kernels.rows import MAX_COMPUTED
+from bayes_dgtm.kernels.rows import MAX_COMPUTED, PADDING
 from bayes_dgtm.kernels.structures import (
     CURVE,
     CURVE_PARAMETER,
@@ -78,9 +78,9 @@ def build_problem(centring: Centring, zeta_floor: float = -math.inf) -> Problem:
     factors = [x for x in (design.included, design.recording.weights) if x is not None]
     weights = channel("weights", np.prod(factors, axis=0) if factors else None)
     order = design.splits.tracks.order
-    data = np.empty((len(order), len(stored), len(design.y)))
+    data = np.zeros((len(order), len(stored), len(design.y) + PADDING))
     for number, values in enumerate(stored):
-        data[:, number] = values[order]
+        data[:, number, :-PADDING] = values[order]
     layout = terms, widths, offsets, np.array(constant, int), np.array(eta_centre)
     law = law_of(design.family, design.link, design.recording.censored)
     return Problem(law, data, *layout, reach, weights, zeta_floor)

@@ -34,7 +34,7 @@ from bayes_dgtm.kernels.structures import (
     Y,
 )
 from bayes_dgtm.utils import Array
-from bayes_dgtm.utils.jit import call_address, inlined, kernel, routine, section
+from bayes_dgtm.utils.jit import call_address, inlined, inner, kernel, routine, section
 
 #: How much to work out. The last two add the observed or the expected information.
 VALUE, GRADIENT, OBSERVED, EXPECTED = range(4)
@@ -51,7 +51,17 @@ WORKSPACE = (_COMPUTED + MAX_COMPUTED, BLOCK)
 _STEP = 1e-5  # of the differences that give the observed information, in standard deviations
 
 
-@numba.njit(_nrt=False, no_cpython_wrapper=True, fastmath={"reassoc", "contract"})
+#: Passes over the terms take a multiple of this many rows, because vectorised loops finish any
+#: others one by one. `Problem.data` ends with as many zeros.
+PADDING = 32
+
+
+@inlined
+def _padded(count: int) -> int:
+    return (count + PADDING - 1) & -PADDING
+
+
+@numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, fastmath={"reassoc", "contract"})
 def dot(a: Array, b: Array, count: int) -> float:
     """Return the inner product of the first entries."""
     total = 0.0
@@ -69,7 +79,7 @@ def total_of(a: Array, count: int) -> float:
     return total
 
 
-@routine
+@inner
 def _add_multiple(target: Array, factor: float, source: Array, count: int) -> None:
     for i in range(count):
         target[i] += factor * source[i]
@@ -130,7 +140,7 @@ def _call_family(
                 out[1, i] += law.barrier / eta[i]
 
 
-@routine
+@inner
 def _row_terms(
     law: Law, level: int, constant: int, data: Array, start: int, count: int, work: Array
 ) -> None:
@@ -193,31 +203,35 @@ def _column(terms: Array, term: int, data: Array, start: int, work: Array) -> Ar
     )
 
 
-@routine
+@inner
 def _evaluate_block(
     problem: Problem, values: Array, ordering: int, state: int, start: int, count: int,
     level: int, work: Array,
 ) -> None:  # fmt: skip
-    data, terms, law = problem.data[ordering], problem.terms[state], problem.law
+    data, terms, law, whole = (
+        problem.data[ordering],
+        problem.terms[state],
+        problem.law,
+        _padded(count),
+    )
     for submodel in range(law.submodels):
         predictor, offset = work[_PREDICTOR + submodel], problem.offsets[state, submodel]
-        for i in range(count):
+        for i in range(whole):
             predictor[i] = 0.0
         if offset >= 0:
-            _add_multiple(predictor, 1.0, data[offset, start:], count)
+            _add_multiple(predictor, 1.0, data[offset, start:], whole)
     for term in range(problem.widths[state]):
         column, kind = _column(terms, term, data, start, work), terms[term, KIND]
         if kind == ETA_TERM:
             eta, centre = work[_PREDICTOR], problem.eta_centre[state]
-            for i in range(count):
+            for i in range(whole):
                 column[i] = eta[i] - centre
         elif kind == CURVE:
-            _fill_curve(
-                terms[term:], values, data, start, count, work[_COMPUTED + terms[term, SLOT] :]
-            )
+            slots = work[_COMPUTED + terms[term, SLOT] :]
+            _fill_curve(terms[term:], values, data, start, whole, slots)
         if kind != CURVE_PARAMETER:
             predictor = work[_PREDICTOR + terms[term, SUBMODEL]]
-            _add_multiple(predictor, values[terms[term, COEFFICIENT]], column, count)
+            _add_multiple(predictor, values[terms[term, COEFFICIENT]], column, whole)
     _row_terms(law, level, problem.constant[state], data, start, count, work)
     if problem.weights >= 0:
         weights, pairs = data[problem.weights, start:], law.submodels * (law.submodels + 1) // 2
@@ -272,7 +286,11 @@ def accumulate(
     for first in range(start, stop, BLOCK):
         count = min(BLOCK, stop - first)
         _evaluate_block(problem, values, ordering, state, first, count, level, work)
-        total += total_of(work[LOG_DENSITY], count)
+        whole = _padded(count)
+        for field in range(LOG_DENSITY, _SCORE + submodels):
+            for i in range(count, whole):
+                work[field, i] = 0.0
+        total += total_of(work[LOG_DENSITY], whole)
         if level == VALUE:
             continue
         # Backwards, since the mean's terms act through eta too.
@@ -280,7 +298,7 @@ def accumulate(
             if terms[a, KIND] == ETA_TERM:
                 _through_eta(values[terms[a, COEFFICIENT]], submodels, level, count, work)
             column, score = _column(terms, a, data, first, work), work[_SCORE + terms[a, SUBMODEL]]
-            gradient[terms[a, COEFFICIENT]] += sign * dot(column, score, count)
+            gradient[terms[a, COEFFICIENT]] += sign * dot(column, score, whole)
         if level >= OBSERVED:
             _add_information(terms, submodels, level, sign, data, first, count, information, work)
     return total if total < math.inf else -math.inf

@@ -98,6 +98,13 @@ def routine(function: Callable[..., Any]) -> Any:
     )
 
 
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile a routine of an inner loop, whose arrays would cost more to pass than to use."""
+    return numba.njit(
+        _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS
+    )(function)
+
+
 def section(function: Callable[..., Any]) -> Any:
     """Paste a function into its caller. A routine would compile all that it calls once more."""
     return numba.njit(inline="always", **OPTIONS)(function)
