@@ -82,7 +82,7 @@ def summarise_maximum(fit: MaximumLikelihood, prob: float) -> Summary:
             "Through eta, a few rows get a tiny dispersion and rule the fit, so the estimates and "
             "their standard errors are not to be trusted. Leave out eta, raise `trim`, or use fit()."
         )
-    notes += wording.dropped_delays(model)
+    notes += wording.few_rows(fit) + wording.dropped_delays(model)
     lines = [_ERRORS_LINES[table.attrs["errors"]]]
     table = table if (table["flag"] != "").any() else table.drop(columns="flag")
     sections += shape_sections(fit, prob)

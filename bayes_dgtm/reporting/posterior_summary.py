@@ -82,7 +82,7 @@ def summarise_posterior(fit: Posterior, prob: float) -> Summary:
         notes += _location_notes(design, parameters, splits, modes[0])
     notes += _prior_notes(model.prior, parameters.coefficients)
     facts = wording.model_facts(model) | {"Sampling": fit.convergence.describe()}
-    notes += wording.dropped_delays(model)
+    notes += wording.few_rows(fit) + wording.dropped_delays(model)
     sections += shape_sections(fit, prob)
     return Summary("Bayesian fit", facts, [*sections, Section(title, table=table)], notes)
 

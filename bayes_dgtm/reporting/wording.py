@@ -9,10 +9,12 @@ import pandas as pd
 from bayes_dgtm.data.decimal_years import last_times
 from bayes_dgtm.data.time_axis import format_time
 from bayes_dgtm.design.design import Design
+from bayes_dgtm.inference.estimates import Estimate, regime_shares
 from bayes_dgtm.inference.model import Model
 from bayes_dgtm.reporting.summary import Section, format_number
 from bayes_dgtm.utils import Array
 
+_ROWS_PER_COEFFICIENT = 3
 _NEAR = 0.1  # of its smallest size, within which a regime counts as that small
 
 
@@ -55,6 +57,17 @@ def prior_section(model: Model) -> Section:
     return Section(
         "Priors", table=pd.DataFrame({"prior": model.prior.describe()}, model.design.labels())
     )
+
+
+def few_rows(fit: Estimate) -> list[str]:
+    """Return a note on each regime that has hardly more rows than coefficients."""
+    regimes = [label.regime for label in fit.model.design.coefficients]
+    return [
+        f"Regime {regime} has about {rows:.0f} rows for its {count} coefficients, which is too few "
+        "to rely on. Use more data or fewer terms, or share some."
+        for regime, rows in enumerate(regime_shares(fit).sum(axis=0), 1)
+        if rows < _ROWS_PER_COEFFICIENT * (count := regimes.count(regime))
+    ]
 
 
 def dropped_delays(model: Model) -> list[str]:

@@ -146,3 +146,9 @@ def test_a_flat_stretch_at_an_end_gets_no_regime_of_its_own():
         "y ~ 1", {"y": np.where(tau < 20, -1, y + 2 * (tau > 150)), "tau": tau}, threshold="tau"
     )
     assert np.median(model.fit(**FIT).parameters.thresholds) == pytest.approx(150, abs=3)
+
+
+def test_a_handful_of_rows_gets_a_note():
+    model = dg.DGTM("y ~ lag(y)", {"y": np.random.default_rng(0).normal(size=9)})
+    for fit in (model.fit_ml(), model.fit(**FIT)):
+        assert any("about 4 rows for its 3 coefficients" in note for note in fit.summary().notes)
