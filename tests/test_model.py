@@ -284,4 +284,7 @@ def test_a_rare_category_gets_the_dispersion_prior_of_a_common_one():
     for count in (3, 100):
         data = {"y": y, "event": 7.0 * (np.arange(200) < count)}
         model = dg.DGTM("y ~ 1", data, dispersion="~ event", regimes=1)
-        assert model.prior.priors[-1].student[:2] == pytest.approx((0, 1.5 / 7))
+        assert model.prior.priors[-1].student[:2] == pytest.approx((0, 4 / 7))
+        assert model.replace(formula="y ~ event").prior.priors[-1].student[1] == pytest.approx(
+            1.5 / 7
+        )

@@ -1,6 +1,7 @@
 """Default priors that do not depend on the units of the data."""
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -21,7 +22,8 @@ _ETA_SCALE = 1.5
 _DISPERSION_INTERCEPT_SCALE = 3.0
 _MAX_CROWDING = 5.0
 _MEAN_DF = 7.0
-# Between two categories, in log φ. One row alone says nothing of its φ once the mean has fitted it.
+# Between two categories that the mean has too, in log φ. Once the mean has fitted a category's one
+# row in a regime, that row says nothing of its φ, and a wide prior would make a funnel.
 _CATEGORY_SCALE = 1.5
 _CHANCE = 0.5  # by how much a normal term's bulk may seem more crowded than it is
 _LEVELS = np.array([1, 3, 5, 7]) / 8  # they bound three quarters of the rows, one of them the bulk
@@ -34,69 +36,70 @@ def joint_prior(
     centring = Centring(design, raw=set(given), orthogonal=True)
     mean, sd = np.zeros((2, len(design.coefficients)))
     heavy = np.zeros(len(sd), bool)
-    for submodel, _, predictor in design.predictors():
-        offset = 0.0 if predictor.offset is None else predictor.offset
-        columns, width = centring.columns(predictor), predictor.matrix.shape[1]
-        balance, two_valued = _balance(predictor.matrix)
-        if submodel == "mean":
-            centre, spread = _location_and_spread(design, offset)
-            intercept_sd = _MEAN_SCALE * spread
-            effects = np.full(len(predictor.names), intercept_sd)
-        else:
-            centre = log_dispersion * (submodel == "dispersion") - np.mean(offset)
-            intercept_sd = _DISPERSION_INTERCEPT_SCALE
-            effects = np.full(len(predictor.names), _DISPERSION_SCALE)
-            if submodel != "dispersion":
-                stated = next(own for own in design.family.submodels if own.name == submodel)
-                centre, intercept_sd = centre + stated.prior[0], stated.prior[1]
-            if predictor.has_eta:
-                columns = np.column_stack(
-                    [columns, on_link_scale(design) - centring.shifts(predictor)[-1]]
-                )
-                effects[-1] = _ETA_SCALE
-            if design.family.support == REAL and not robust:
-                effects *= _crowding(columns)
-            effects[:width] *= balance
-            if robust and submodel == "dispersion":
-                effects[:width][two_valued] *= _CATEGORY_SCALE / (2 * _DISPERSION_SCALE)
-        if robust:
-            measured = np.append(
-                ~two_valued & (np.ptp(predictor.matrix, axis=0) > 0), [True] * predictor.has_eta
-            ).astype(bool)
-            ratio, offsets = _bulk(columns[:, measured])
-            effects[measured] *= ratio
-            # The means of skewed terms lie far from most rows, and the intercept must reach back.
-            intercept_sd = math.hypot(intercept_sd, *effects[measured] * offsets)
-            if submodel == "mean":
-                heavy[predictor.index[~two_valued]] = True
-        if predictor.names:
-            mean[predictor.index], wanted = _default(
-                columns, predictor, centre, intercept_sd, effects
+    for submodel, regime, predictor in design.predictors():
+        if not predictor.names:
+            continue
+        columns = centring.columns(predictor)
+        if predictor.has_eta:
+            columns = np.column_stack(
+                [columns, on_link_scale(design) - centring.shifts(predictor)[-1]]
             )
-            sd[predictor.index] = np.maximum(sd[predictor.index], wanted)
-    priors = [
-        given.get(k)
-        or (
-            Prior("StudentT", nu=_MEAN_DF, mu=mean[k], sigma=sd[k])
-            if heavy[k]
-            else Prior("Normal", mu=mean[k], sigma=sd[k])
+        centre, intercept_sd, effects = _scales(design, submodel, predictor, log_dispersion)
+        two_valued = np.append(
+            _two_valued(predictor.matrix), np.zeros(int(predictor.has_eta), bool)
         )
+        if robust:
+            if submodel == "dispersion":
+                in_mean = np.isin(predictor.names, design.mean[regime].names)
+                effects[two_valued & in_mean] *= _CATEGORY_SCALE / (2 * _DISPERSION_SCALE)
+            ratios, offsets = _bulk(columns[:, ~two_valued])
+            effects[~two_valued] *= ratios
+            # The means of skewed terms lie far from most rows, and the intercept must reach back.
+            intercept_sd = math.hypot(intercept_sd, *effects[~two_valued] * offsets)
+            heavy[predictor.index[~two_valued]] = submodel == "mean"
+        elif submodel != "mean" and design.family.support == REAL:
+            effects *= _crowding(columns)
+        mean[predictor.index], wanted = _default(columns, predictor, centre, intercept_sd, effects)
+        sd[predictor.index] = np.maximum(sd[predictor.index], wanted)
+    student, normal = partial(Prior, "StudentT", nu=_MEAN_DF), partial(Prior, "Normal")
+    priors = [
+        given.get(k) or (student if heavy[k] else normal)(mu=mean[k], sigma=sd[k])
         for k in range(len(sd))
     ]
     return JointPrior(centring, tuple(priors), sd)
 
 
-def _balance(matrix: Array) -> tuple[Array, Array]:
+def _scales(
+    design: Design, submodel: str, predictor: Predictor, log_dispersion: float
+) -> tuple[float, float, Array]:
+    """Return the intercept's centre and scale, and that of one standard deviation of each term."""
+    offset = 0.0 if predictor.offset is None else predictor.offset
+    if submodel == "mean":
+        centre, spread = _location_and_spread(design, offset)
+        return centre, _MEAN_SCALE * spread, np.full(len(predictor.names), _MEAN_SCALE * spread)
+    centre, intercept_sd = log_dispersion, _DISPERSION_INTERCEPT_SCALE
+    if submodel != "dispersion":
+        centre, intercept_sd = next(
+            own.prior for own in design.family.submodels if own.name == submodel
+        )
+    effects = np.append(
+        _DISPERSION_SCALE * _balance(predictor.matrix), [_ETA_SCALE] * predictor.has_eta
+    )
+    return centre - float(np.mean(offset)), intercept_sd, effects
+
+
+def _two_valued(matrix: Array) -> Array:
+    low, high = matrix.min(axis=0), matrix.max(axis=0)
+    return (low < high) & ((matrix == low) | (matrix == high)).all(axis=0)
+
+
+def _balance(matrix: Array) -> Array:
     """Return how much less each two-valued term varies than if both values were equally common.
 
-    Scaled by its own spread, a rare category would get a prior that lets its φ vanish. Which
-    terms have two values is returned too.
+    Scaled by its own spread, a rare category would get a prior that lets its φ vanish.
     """
-    low, high = matrix.min(axis=0), matrix.max(axis=0)
-    indicator = (low < high) & ((matrix == low) | (matrix == high)).all(axis=0)
-    return np.divide(
-        2 * matrix.std(axis=0), high - low, out=np.ones(len(low)), where=indicator
-    ), indicator
+    out = np.ones(matrix.shape[1])
+    return np.divide(2 * matrix.std(axis=0), np.ptp(matrix, axis=0), out, where=_two_valued(matrix))
 
 
 def _bulk(columns: Array) -> tuple[Array, Array]:
