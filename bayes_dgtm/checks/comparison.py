@@ -62,7 +62,8 @@ def compare(
     pandas.DataFrame
         Best first. For Bayesian fits it is the table of `arviz.compare`, unrounded. For the others it
         has ``rank``, ``bic_diff`` or ``aic_diff``, ``log_likelihood``, ``parameters``, ``aic``,
-        ``bic`` and ``weight``. ``attrs`` hold the ``criterion``, the number
+        ``bic`` and ``weight``. The column ``same_time`` names what each model reads at the time of
+        the response, which a forecast would not know. ``attrs`` hold the ``criterion``, the number
         of ``rows`` scored and the ``scale`` of the densities.
 
     Raises
@@ -97,6 +98,7 @@ def compare(
         table = _predictive_table(results, method, reference)
     else:
         table = _criteria_table(fits, criterion, shared, jacobians, reference)
+    table["same_time"] = [", ".join(models[name].sample.same_time) for name in table.index]
     table.attrs.update(criterion=criterion, rows=count - first, scale=scale)
     return table
 

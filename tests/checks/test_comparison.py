@@ -65,6 +65,14 @@ def test_maximum_likelihood_fits_are_refitted_to_common_rows_on_one_scale():
         dg.compare(fits, "loo")
 
 
+def test_same_time_information_is_named(two_regimes, quick):
+    now = dg.DGTM("y ~ x", two_regimes(), threshold="tau", delay=0)
+    models = {"now": now, "past": now.replace(formula="y ~ lag(x)", delay=1)}
+    for fit in (lambda model: model.fit_ml(), lambda model: quick(model, 100)):
+        fits = {name: fit(m.replace(subset=range(1, 200))) for name, m in models.items()}
+        assert dg.compare(fits)["same_time"].to_dict() == {"now": "x, tau", "past": ""}
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_stacking_weights_are_optimal_whatever_a_rows_level(seed):
     rng = np.random.default_rng(seed)
