@@ -12,7 +12,13 @@ import bayes_dgtm as dg
 
 ROWS = 300
 PAPER = np.array([0.5, 0.4, -0.3, -1.2, 0.2, 0.3, -1.5, -0.6, -0.3, -1, 1, -0.2, 0.8, 2])
-NOISES = ("normal", "t(5)", "growing with |x|", "AR(1) at 0.7, as is x")
+NOISES = (
+    "normal",
+    "t(5)",
+    "growing with |x|",
+    "AR(1) at 0.7, as is x",
+    "normal, five times as large",
+)
 
 
 def regression(noise, seed):
@@ -25,6 +31,8 @@ def regression(noise, seed):
         e = np.abs(x) * e
     elif noise == NOISES[3]:
         x, z, e = signal.lfilter([0.51**0.5], [1, -0.7], [x, z, e])
+    elif noise == NOISES[4]:
+        e = 5 * e
     data = {"y": x * (z > 0) + 0.5 * e, "x": x, "z": z}
     return dg.DGTM("y ~ x", data, threshold="z", delay=0).fit_ml()
 

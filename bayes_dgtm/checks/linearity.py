@@ -1,6 +1,5 @@
 """The test of one regime fewer."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from bayes_dgtm.checks.sup_score import Scan, restudentised_sup_scores, sup_scor
 from bayes_dgtm.design.centring import Centring
 from bayes_dgtm.design.design import Design
 from bayes_dgtm.design.predictors import SHARED
+from bayes_dgtm.design.trimming import USUAL_TRIM, share_of
 from bayes_dgtm.errors import DGTMError, ModelError
 from bayes_dgtm.formulas.algebra import parse_terms
 from bayes_dgtm.inference.information import RowScores
@@ -20,8 +20,6 @@ from bayes_dgtm.inference.model import Model, rebuilt
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import Seed, choice, generator, whole
 
-#: Without a `trim`, a test leaves this share of the rows on either side of a threshold.
-TEST_TRIM = 0.15
 # Discrete data can tie the observed statistic, up to the fits' own accuracy.
 _TIE = 1e-6
 _STATISTICS = {
@@ -185,7 +183,7 @@ def _trimmed(model: Model) -> Model:
     """Return the model with the test's own trimming, if it has none and the ties allow that."""
     if model.specification.trim is None:
         with suppress(DGTMError):
-            return rebuilt(model, trim=TEST_TRIM, priors=None)
+            return rebuilt(model, trim=USUAL_TRIM, priors=None)
     return model
 
 
@@ -203,7 +201,7 @@ def _score_tests(
     rng, results = rng.spawn(1)[0], []
     statistics = sup_scores if method == "score" else restudentised_sup_scores
     for name in tested:
-        scans = _scans(model, null.design, found.split, name, TEST_TRIM)
+        scans = _scans(model, null.design, found.split, name, USUAL_TRIM)
         scans = scans or _scans(model, null.design, found.split, name, 0.0)
         if not scans:
             raise ModelError(
@@ -231,8 +229,8 @@ def _scans(model: Model, null: Design, split: Array, submodel: str, share: float
     ends, scans = [0, *split[1:], count], []
     for predictor, low, high in zip(null.submodels[submodel], ends, ends[1:], strict=False):
         free = predictor.index[[name not in shared for name in predictor.names]]
-        rows = share * (high - low) if trim is None else trim * count
-        least = max(math.ceil(rows - 1e-9), len(free) + 1)
+        least = share_of(share, high - low) if trim is None else share_of(trim, count)
+        least = max(least, len(free) + 1)
         for track, candidates in own:
             allowed = candidates[low + 1 : max(high - least, low) + 1].copy()
             allowed[: least - 1] = False

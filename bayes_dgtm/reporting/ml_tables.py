@@ -55,9 +55,14 @@ def threshold_set(fit: MaximumLikelihood, prob: float, errors: str = "robust") -
     design, found = fit.model.design, fit.maximum
     require_regimes(design)
     depth = np.full(design.splits.cuts, -math.log(1 - math.sqrt(probability(prob, "prob"))))
+    top = fit.log_likelihood
     if choice(errors, "`errors`", ERRORS) != "model":
         depth *= fit.ratio_scales
-    inside = found.profile >= fit.log_likelihood - depth[found.which]
+        # A small regime gains more by chance, so it sets the bar only net of its prior weight.
+        cuts = np.arange(design.splits.cuts)
+        weights = design.splits.tracks.cut_weight[found.splits[:, :1], cuts, found.splits[:, 1:]]
+        top = np.nanmax(found.profile + weights.clip(max=0.0).sum(axis=1))
+    inside = found.profile >= top - depth[found.which]
     splits, which = found.splits[inside], found.which[inside]
     lower, upper = (ends[np.arange(len(which)), which] for ends in design.splits.gaps(splits))
     gaps = pd.DataFrame(

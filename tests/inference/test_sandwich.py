@@ -81,7 +81,7 @@ def test_robust_and_model_errors_agree_under_the_model(family, regimes):
         assert_allclose(table["robust_se"], table["se"], rtol=0.25)
 
 
-@pytest.mark.parametrize("noise", intervals.NOISES[2:])
+@pytest.mark.parametrize("noise", intervals.NOISES[2:4])
 def test_intervals_and_sets_cover_under_the_wrong_noise(noise):
     assert intervals.coverage(noise, 150).min() >= stats.binom.ppf(0.001, 150, 0.9) / 150
 
