@@ -832,7 +832,8 @@ class MLFit[M: Model](Fit[M], MaximumLikelihood):
             The confidence level.
         errors : {"robust", "model"}
             If robust, the critical value grows where the rows near the threshold are noisier than
-            the model says, by Hansen's (2000) correction.
+            the model says, by Hansen's (2000) correction. A maximum that makes a small regime then
+            counts only net of that regime's prior weight.
 
         Returns
         -------
