@@ -41,6 +41,7 @@ from bayes_dgtm.inference.estimates import (
     Sampling,
     maximise_likelihood,
     regime_shares,
+    sandwich_of,
 )
 from bayes_dgtm.inference.model import MAX_STORED, Model, rebuilt
 from bayes_dgtm.inference.pool import ChainPool
@@ -784,7 +785,7 @@ class MLFit[M: Model](Fit[M], MaximumLikelihood):
         pandas.DataFrame
         """
         labels = self.model.design.labels()
-        return pd.DataFrame(self.sandwich(errors).covariance, labels, labels, copy=True)
+        return pd.DataFrame(sandwich_of(self, errors).covariance, labels, labels, copy=True)
 
     def coefficients(self, prob: float = 0.9, *, errors: str = "robust") -> pd.DataFrame:
         """Return the estimates, with standard errors that take the delay and thresholds as known.

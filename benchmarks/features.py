@@ -109,7 +109,7 @@ def features(data, rng, folder):
             lambda variant=variant: partial(lambda make: make().fit_ml(), variant()),
         )
     yield "dispersion_test", lambda: build().dispersion_test
-    yield "linearity_test, 19 replicates", lambda: partial(build().linearity_test, 19, **QUIET)
+    yield "linearity_test", lambda: partial(build().linearity_test, **QUIET)
     yield "select_lags(2)", lambda: partial(build().select_lags, 2)
 
     fit, saved, csv = cache(lambda: build().fit(**QUIET)), folder / "fit.nc", folder / "data.csv"

@@ -18,7 +18,7 @@ from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import blocks, check_size, spread
 from bayes_dgtm.forecasting.result import Forecast, wants_column
 from bayes_dgtm.forecasting.runaway import Bounds
-from bayes_dgtm.inference.estimates import Estimate, MaximumLikelihood
+from bayes_dgtm.inference.estimates import Estimate, MaximumLikelihood, sandwich_of
 from bayes_dgtm.inference.model import Model, rebuilt
 from bayes_dgtm.utils.arguments import Seed, generator, listed, probability, whole
 
@@ -51,7 +51,7 @@ def with_uncertainty(fit: Estimate, parameters: Parameters, draws: int) -> Param
         return parameters.thinned(draws)
     pairs = min(draws // 2, _MOST_PAIRS)
     parameters = spread(parameters, 2 * pairs + 1)
-    parameters.coefficients[1:] += _normal_errors(fit.sandwich().covariance, pairs)
+    parameters.coefficients[1:] += _normal_errors(sandwich_of(fit).covariance, pairs)
     return parameters
 
 

@@ -60,28 +60,15 @@ class MaximumLikelihood(Estimate):
             maximum.coefficients[None], maximum.split[None]
         )
 
-    def row_scores(self) -> RowScores:
+    def _row_scores(self) -> RowScores:
         """Return each row's part in the score and the information."""
         return RowScores(Centring(self.model.design), self.maximum.coefficients, self.maximum.split)
-
-    def sandwich(self, errors: str = "robust") -> Sandwich:
-        """Return the covariance of the reported coefficients, estimated in one of several ways."""
-        if choice(errors, "`errors`", ERRORS) not in self._sandwiches:
-            covariance, flags = self.uncertainty
-            found = Sandwich(covariance, np.full(len(flags), np.inf), errors)
-            if errors != "model":
-                found = sandwich(
-                    self.row_scores(), self._information, self.model.sample.rows, errors
-                )
-                found.covariance[np.isnan(covariance)] = np.nan
-            self._sandwiches[errors] = found
-        return self._sandwiches[errors]
 
     @cached_property
     def ratio_scales(self) -> Array:
         """By how much the data's noise inflates each threshold's likelihood ratio."""
         return likelihood_ratio_scales(
-            self.row_scores(), self.maximum.split, self.model.sample.rows
+            self._row_scores(), self.maximum.split, self.model.sample.rows
         )
 
     @cached_property
@@ -151,6 +138,18 @@ class MaximumLikelihood(Estimate):
     def excluded(self) -> int:
         """The number of candidates in the profile whose fit failed or is unbounded."""
         return int(np.isnan(self.maximum.profile).sum())
+
+
+def sandwich_of(fit: MaximumLikelihood, errors: str = "robust") -> Sandwich:
+    """Return the covariance of the reported coefficients, estimated in one of several ways."""
+    if choice(errors, "`errors`", ERRORS) not in fit._sandwiches:
+        covariance, flags = fit.uncertainty
+        found = Sandwich(covariance, np.full(len(flags), np.inf), errors)
+        if errors != "model":
+            found = sandwich(fit._row_scores(), fit._information, fit.model.sample.rows, errors)
+            found.covariance[np.isnan(covariance)] = np.nan
+        fit._sandwiches[errors] = found
+    return fit._sandwiches[errors]
 
 
 def maximise_likelihood(model: Model, exact: bool = False) -> Maximum:

@@ -7,14 +7,14 @@ import pandas as pd
 from scipy import special
 
 from bayes_dgtm.design.design import require_regimes
-from bayes_dgtm.inference.estimates import MaximumLikelihood
+from bayes_dgtm.inference.estimates import MaximumLikelihood, sandwich_of
 from bayes_dgtm.inference.sandwich import ERRORS
 from bayes_dgtm.utils.arguments import choice, probability
 
 
 def ml_coefficients(fit: MaximumLikelihood, prob: float, errors: str = "robust") -> pd.DataFrame:
     """Return the estimates, with standard errors that take the delay and thresholds as known."""
-    (covariance, flags), robust = fit.uncertainty, fit.sandwich(errors)
+    (covariance, flags), robust = fit.uncertainty, sandwich_of(fit, errors)
     estimate = np.where(flags == "not estimable", np.nan, fit.maximum.coefficients)
     se = np.sqrt(np.diag(robust.covariance))
     margin = special.stdtrit(robust.df, (1 + probability(prob, "prob")) / 2) * se
