@@ -107,7 +107,11 @@ def rivers(folder: Path | None, count: int) -> None:
     for station, own in list(flows.groupby("station"))[:count]:
         data = own[["P"]].assign(Q=own["Q"].where(own["Q"] > 0))
         model = dg.DGTM(FLOW, data[:"2012"], dispersion=FLOW_SPREAD)
-        fit = model.fit(500, chains=2, random_seed=0, progressbar=False)
+        try:
+            fit = model.fit(500, chains=2, random_seed=0, progressbar=False)
+        except dg.ModelError as error:
+            print(f"{station} was refused: {error}")
+            continue
         ahead = fit.predict(data["2013":], 0, horizon=[1, 5], resample=True, scale="data")
         scores = {h: ahead[h].score(prob=0.9) for h in ahead}
         found[station] = {f"covered, {h} days": scores[h]["covered"].mean() for h in ahead}

@@ -323,8 +323,11 @@ def _score_refit(settings: _Settings, task: _Task) -> tuple[list[pd.DataFrame], 
                 interval(ahead.values, settings.prob),
                 ahead.observed.to_numpy()[own + step],
             )
+            # A censored observation has no CRPS, and is covered if its randomised PIT is.
+            by_pit = np.abs(scores["pit"] - 0.5) < settings.prob / 2
+            covered = np.where(scores["crps"].isna(), by_pit, (lower <= y) & (y <= upper))
             columns = {"observed": y, **{name: scores[name].to_numpy() for name in scores}}
-            columns |= {"lower": lower, "upper": upper, "covered": (lower <= y) & (y <= upper)}
+            columns |= {"lower": lower, "upper": upper, "covered": covered}
             columns["failed"] = unsound(paths, bounds).mean(axis=0)
             tables.append(pd.DataFrame({"method": task.method} | labels | columns))
             if task.with_baselines:

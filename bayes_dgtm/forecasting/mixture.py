@@ -163,7 +163,7 @@ class Mixture:
                 part[~done] for part in (left, logged, least, low, high, x, 2 * stride)
             )
             own = own[~done] if done.any() else own
-        return found
+        return np.where(np.isfinite(found), found, start)
 
     @np.errstate(all="ignore")
     def tail_mean(self, prob: float, upper: bool) -> Array:

@@ -107,7 +107,7 @@ def plot_calibration(
     -------
     matplotlib.figure.Figure
     """
-    scores = forecast.score(observed).dropna()
+    scores = forecast.score(observed).dropna(subset="pit")
     pit, count, panels = scores["pit"].to_numpy(), len(scores), 2 + (above is not None)
     figure = canvas.new_figure(3.6 * panels, 3.6)
     axes, bins = figure.subplots(1, panels), int(np.clip(np.sqrt(count) / 2, 4, 20))
@@ -120,8 +120,9 @@ def plot_calibration(
     axes[1].plot(probs, np.searchsorted(np.sort(np.abs(2 * pit - 1)), probs) / count)
     axes[1].set(xlabel="probability of the interval", ylabel="share covered")
     if above is not None:
-        y = forecast._observations(observed)
-        table = pd.DataFrame({"p": forecast.exceedance(above), "passed": y > above})[~np.isnan(y)]
+        table = pd.DataFrame(
+            {"p": forecast.exceedance(above), "passed": forecast._passed(observed, above)}
+        ).dropna()
         groups = table.groupby(np.minimum(table["p"] * 10, 9).astype(int))
         means, sizes = groups.mean(), groups.size()
         axes[2].vlines(

@@ -49,6 +49,8 @@ class Process:
     threshold: Expression | None
     trials: Expression | None
     size: float
+    #: The column that marks censored observations.
+    censored: str | None = None
 
     @classmethod
     def of(cls, model: Model) -> "Process":
@@ -56,7 +58,13 @@ class Process:
         sample, design = model.sample, model.design
         threshold = sample.threshold if design.splits.cuts else None
         parts = sample.response, design.submodels, threshold, sample.trials
-        return cls(design.family, design.link, *parts, model.specification.size)
+        return cls(
+            design.family,
+            design.link,
+            *parts,
+            model.specification.size,
+            model.specification.censored,
+        )
 
     @property
     def column(self) -> str:

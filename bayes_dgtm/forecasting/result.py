@@ -16,7 +16,7 @@ from bayes_dgtm.forecasting.moments import Moments, response_probes, steady_mome
 from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import Paths, blocks
 from bayes_dgtm.forecasting.runaway import TOLERATED, Bounds, floored, settle, unsound
-from bayes_dgtm.forecasting.scores import observations, score_block
+from bayes_dgtm.forecasting.scores import observations, score_block, with_censoring
 from bayes_dgtm.formulas import Source
 from bayes_dgtm.utils import Array
 from bayes_dgtm.utils.arguments import Seed, choice, generator, listed, number, probability, whole
@@ -372,21 +372,28 @@ class Forecast:
             if calibrated); NaN where nothing was observed. If the model was given values of the very
             time that it forecasts, a column ``same_time`` says so; see `same_time`.
         """
-        y = self._observations(observed)
+        y, sides = self._observations(observed)
         seen, found = ~np.isnan(y), np.full((4, len(y)), np.nan)
         mixture = self._mixture if seen.all() else self._mixture[seen]
         found[:, seen] = mixture.in_blocks(partial(score_block, span=self._span), y[seen])
-        log_score, crps, below, up_to = found
+        log_score, crps, below, up_to = with_censoring(found, np.where(seen, sides, 0))
         pit = below + (up_to - below) * generator(random_seed).random(len(y))
         table = pd.DataFrame({"log_score": log_score, "crps": crps, "pit": pit}, self.time)
         if prob is not None:
             tail = (1 - probability(prob, "prob")) / 2
-            table["covered"] = np.where(seen, (up_to >= tail) & (below < 1 - tail), np.nan)
+            inside = (up_to >= tail) & (below < 1 - tail)
+            inside = np.where(sides == 0, inside, (tail <= pit) & (pit < 1 - tail))
+            table["covered"] = np.where(seen, inside, np.nan)
         if above is not None:
-            table["brier"] = np.where(seen, (self.exceedance(above) - (y > above)) ** 2, np.nan)
+            table["brier"] = (self.exceedance(above) - self._passed(observed, above)) ** 2
         return table.assign(same_time=True) if self.same_time else table
 
-    def _observations(self, observed: Any) -> Array:
+    def _passed(self, observed: Any, level: float) -> Array:
+        """Return 1 where an observation is above a level, 0 where not, and NaN where unknown."""
+        y, sides = self._observations(observed)
+        return np.where(np.isnan(y) | (sides == np.where(y > level, -1, 1)), np.nan, y > level)
+
+    def _observations(self, observed: Any) -> tuple[Array, Array]:
         on_data_scale = self.name == self._process.column
         return observations(
             observed, self.observed, self.time, self._table, self._process, on_data_scale

@@ -9,12 +9,14 @@ import pandas as pd
 from bayes_dgtm.data.later_rows import times_like
 from bayes_dgtm.data.table import Table
 from bayes_dgtm.data.table_input import as_frame
+from bayes_dgtm.design.responses import direction, read_sides
 from bayes_dgtm.errors import DataError
 from bayes_dgtm.forecasting.covariates import with_history
 from bayes_dgtm.forecasting.mixture import Mixture
 from bayes_dgtm.forecasting.moments import fence
 from bayes_dgtm.forecasting.process import Process
-from bayes_dgtm.formulas import Source
+from bayes_dgtm.formulas import Expression, Source
+from bayes_dgtm.formulas.source import take
 from bayes_dgtm.utils import Array
 
 
@@ -52,12 +54,14 @@ def observations(
     table: Table,
     process: Process,
     on_data_scale: bool,
-) -> Array:
-    """Return what was observed at some times, on the scale of the ``known`` series."""
+) -> tuple[Array, Array]:
+    """Return what was observed, on the scale of the ``known`` series, and any side of censoring."""
+    sides = np.zeros(len(time))
     if isinstance(given, pd.Series) and given.name == process.column:
         given = given.to_frame()
     if given is None:
         y = known.reindex(time).to_numpy()
+        sides = _sides(process, table, table.time.get_indexer(time), on_data_scale)
     elif (
         isinstance(given, Mapping | Table)
         or hasattr(given, "columns")
@@ -71,7 +75,7 @@ def observations(
             later = table.head(first).append(frame)
         else:
             later = with_history(table, frame, process, [])
-        source = Source.of(later)
+        source, sides = Source.of(later), _sides(process, later, rows, on_data_scale)
         y = (
             source.read(process.column, rows)
             if on_data_scale
@@ -92,4 +96,22 @@ def observations(
         raise DataError(
             f"No value of {known.name} is known at these times. Pass them as `observed`."
         )
-    return y
+    return y, sides
+
+
+def _sides(process: Process, table: Table, rows: Array, on_data_scale: bool) -> Array:
+    if process.censored is None:
+        return np.zeros(len(rows))
+    response = Expression(process.response.name, table)
+    turn = 1.0 if on_data_scale else direction(response, table)
+    return np.nan_to_num(
+        take(np.asarray(read_sides(process.censored, table, response)) * turn, rows)
+    )
+
+
+@np.errstate(divide="ignore")
+def with_censoring(scores: Array, sides: Array) -> Array:
+    """Score a censored observation by its tail's probability; it has no CRPS."""
+    _, _, below, up_to = scores
+    below, up_to = np.where(sides < 0, 0.0, below), np.where(sides > 0, 1.0, up_to)
+    return np.where(sides == 0, scores, [np.log(up_to - below), np.nan * below, below, up_to])

@@ -19,6 +19,12 @@ FAMILIES = [
     ("count", {"family": "negative_binomial"}),
     ("count", {"family": dg.Tweedie(1.3)}),
     ("count", {"family": "binomial", "trials": "n"}),
+    ("y", {"family": dg.StudentT()}),
+    ("y", {"family": dg.SkewT()}),
+    ("share", {"family": "beta"}),
+    ("count", {"family": "gamma", "zeros": "~ x"}),
+    ("count", {"family": "poisson", "zeros": "~ 1"}),
+    ("count", {"family": "beta_binomial", "trials": "n"}),
 ]
 
 
@@ -69,7 +75,8 @@ def test_scores_equal_those_of_a_scoring_library(series):
 @pytest.mark.parametrize("regimes", [1, 2, 3])
 @pytest.mark.parametrize(("response", "options"), FAMILIES)
 def test_every_family_agrees_with_its_own_draws(series, response, options, regimes):
-    own = "count" if "count" in response else "y"
+    series = series.assign(share=series["y"] / (5 + series["y"]))
+    own = next((name for name in ("count", "share") if name in response), "y")
     rule = {"threshold": "x", "delay": 2, "trim": 0.2} if regimes > 1 else {}
     formula = f"{response} ~ lag(log1p({own})) + x"
     fit = dg.DGTM(formula, series[:157], regimes=regimes, **rule, **options).fit_ml()
@@ -174,3 +181,19 @@ def test_the_pit_of_counts_is_uniform_and_is_plotted():
     np.testing.assert_allclose(*coverage.lines[0].get_data(), atol=0.05)
     assert reliability.lines[0].get_ydata() == pytest.approx((y[2000:] > 1).mean())
     plt.close("all")
+
+
+@pytest.mark.parametrize("response", ["log(y)", "I(-log(y))"])
+def test_a_censored_observation_is_scored_by_its_tail(series, response):
+    data = series.assign(y=series["y"].clip(lower=2.5), flag=-1 * (series["y"] < 2.5))
+    fit = dg.DGTM(f"{response} ~ 1", data[:120], censored="flag", regimes=1).fit_ml()
+    mean, zeta = fit.parameters.coefficients[0]
+    tail, low = stats.norm.logcdf(np.log(2.5), abs(mean), np.exp(zeta / 2)), data["flag"][120:] < 0
+    assert 0 < low.sum() < 40
+    for scores in (
+        fit.predict(data[120:]).score(),
+        fit.forecast(40, scale="data").score(data[120:]),
+    ):
+        np.testing.assert_allclose(scores["log_score"][low], tail)
+        assert scores["crps"].isna().tolist() == low.tolist()
+    assert fit.backtest(origins=1, paths=200).summary().notna().all(axis=None)
