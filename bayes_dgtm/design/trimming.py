@@ -15,7 +15,7 @@ from bayes_dgtm.utils import Array
 #: The usual share of the rows. By default a regime may be smaller only at an end of the ordering.
 USUAL_TRIM = 0.15
 _FEWEST_ROWS, _ROWS_PER_ROOT = 5, 0.44  # 10 rows of 500, and 140 of 100,000
-_FIRST_SCALE, _FURTHER_SCALE = 5, 2  # rows more for the coefficients of a regime's own dispersion
+_FOR_A_DISPERSION = 5  # rows more
 _OUTLIER, _FEW = 4.0, 3  # standard deviations, and the most rows that count as strays
 _LEVEL = 0.001  # of the test, at each size, that a regime differs without them
 
@@ -33,10 +33,15 @@ def min_rows(
     if trim is None:
         floor = max(_FEWEST_ROWS, math.ceil(_ROWS_PER_ROOT * math.sqrt(rows)))
         least = [
-            min(usual, max(floor, count + 1 + (own and _FIRST_SCALE + _FURTHER_SCALE * (own - 1))))
+            min(usual, max(floor, count + 1 + _for_scales(own, count - own)))
             for usual, count, own in zip(least, counts, scales or [0] * len(counts), strict=True)
         ]
     return [max(own, count + 1) for own, count in zip(least, counts, strict=True)]
+
+
+def _for_scales(scales: int, others: int) -> int:
+    """Return the rows more for a dispersion, each of whose terms could single out those that the mean fits."""
+    return scales and _FOR_A_DISPERSION + (scales - 1) * others
 
 
 def with_wide_middle(least: Sequence[int], rows: int) -> list[int]:

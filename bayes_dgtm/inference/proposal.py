@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_dgtm.design.trimming import USUAL_TRIM, share_of
 from bayes_dgtm.errors import ModelError
 from bayes_dgtm.inference.optimiser import Optimiser
 from bayes_dgtm.inference.scan import Box, cover, divide
@@ -15,6 +16,7 @@ from bayes_dgtm.kernels.newton import UNBOUNDED
 from bayes_dgtm.kernels.state import Proposal
 from bayes_dgtm.kernels.structures import Tracks
 
+_FIRST_STEPS = 4
 _NEGLIGIBLE = 8.0  # log units below the best box
 _ROUGH = 0.7  # log units that refitting may gain inside a box before it is divided
 _DEFENSIVE = 0.02  # the share of proposals that ignore the approximation
@@ -39,6 +41,10 @@ def build_proposal(optimiser: Optimiser, effort: int = 1) -> Proposal:
 
     def keep(box: Box) -> None:
         nonlocal best
+        if box.fit.status == UNBOUNDED and _has_small_regime(tracks, box):
+            # There the mean can pass through a few rows while their φ vanishes. That peak is narrow,
+            # and the mass lies where the first steps from the start lead.
+            box.fit = optimiser.newton(np.array(box.split), optimiser.start, _FIRST_STEPS)
         if box.fit.status == UNBOUNDED:
             raise ModelError(
                 "For some thresholds the terms reproduce the response exactly in one regime, as when "
@@ -81,6 +87,11 @@ def build_proposal(optimiser: Optimiser, effort: int = 1) -> Proposal:
                     keep(part)
                 break
     return _tabulate(tracks, factors)
+
+
+def _has_small_regime(tracks: Tracks, box: Box) -> bool:
+    rows = tracks.order.shape[1]
+    return bool(min(box.anchor[0], rows - box.anchor[-1]) < share_of(USUAL_TRIM, rows))
 
 
 def _tabulate(tracks: Tracks, factors: dict[Box, _Normal]) -> Proposal:

@@ -152,3 +152,14 @@ def test_a_handful_of_rows_gets_a_note():
     model = dg.DGTM("y ~ lag(y)", {"y": np.random.default_rng(0).normal(size=9)})
     for fit in (model.fit_ml(), model.fit(**FIT)):
         assert any("about 4 rows for its 3 coefficients" in note for note in fit.summary().notes)
+
+
+def test_a_few_rows_that_can_be_fitted_exactly_do_not_stop_the_fit():
+    x, z, tau, y = np.random.default_rng(0).normal(size=(4, 1000))
+    y += 2 * (tau > 0)
+    lowest = tau.argsort()[:40]  # recorded so coarsely that half are equal, as low flows are
+    y[lowest], z[lowest] = np.where(z[lowest] > 0, 0.0, y[lowest]), 4.0 * (z[lowest] > 0)
+    model = dg.DGTM(
+        "y ~ x", {"y": y, "x": x, "z": z, "tau": tau}, dispersion="~ z", threshold="tau"
+    )
+    assert np.median(model.fit(**FIT).parameters.thresholds) == pytest.approx(0, abs=0.02)
