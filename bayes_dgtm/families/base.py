@@ -108,7 +108,10 @@ class Family:
 
     @staticmethod
     def score(y: float, cached: float, size: float, theta: float, zeta: float) -> tuple:
-        """Return the derivatives of `log_density` by ``theta`` and by ``zeta``."""
+        """Return the derivatives of `log_density` by ``theta`` and by ``zeta``.
+
+        The log density itself may follow them, which spares a call if it is costly.
+        """
         raise NotImplementedError
 
     @staticmethod

@@ -55,8 +55,7 @@ def block_function(family: type[Family], submodels: int) -> Any:
     )
 
     has_table, size = family.table is not Family.table, size_reader(family)
-    # Without shapes, or with a table that outweighs them, a loop of their own gains nothing.
-    hoists = submodels > 2 and not has_table
+    hoists = submodels > 2  # constant shapes leave the loop even if the dispersion varies
     others, pairs = submodels - 1, submodels * (submodels + 1) // 2
 
     def evaluate(
@@ -90,21 +89,26 @@ def block_function(family: type[Family], submodels: int) -> Any:
             elif task == SCORES and constant:
                 for i in run:
                     row = y[i], cached[i], size(sizes, table, i), theta[i]
-                    store(out, BLOCK + i, BLOCK, score(*(row + common)))
-                    out[i] = log_density(*(row + common))
+                    found = score(*(row + common))
+                    store(out, BLOCK + i, BLOCK, found)
+                    out[i] = found[-1] if len(found) > submodels else log_density(*(row + common))
             elif hoists and task == SCORES and steady:
                 for i in run:
                     start = y[i], cached[i], size(sizes, table, i), theta[i], rest[i]
-                    store(out, BLOCK + i, BLOCK, score(*(start + common[1:])))
-                    out[i] = log_density(*(start + common[1:]))
+                    found = score(*(start + common[1:]))
+                    store(out, BLOCK + i, BLOCK, found)
+                    out[i] = (
+                        found[-1] if len(found) > submodels else log_density(*(start + common[1:]))
+                    )
             elif task == SCORES:
                 for i in run:
                     row, own = (
                         (y[i], cached[i], size(sizes, table, i), theta[i]),
                         load(rest, i, BLOCK, others),
                     )
-                    store(out, BLOCK + i, BLOCK, score(*(row + own)))
-                    out[i] = log_density(*(row + own))
+                    found = score(*(row + own))
+                    store(out, BLOCK + i, BLOCK, found)
+                    out[i] = found[-1] if len(found) > submodels else log_density(*(row + own))
             else:
                 for i in run:
                     given = size(sizes, table, i), theta[i]

@@ -193,17 +193,18 @@ class _EstimatedTweedie(Tweedie):
     @staticmethod
     def score(y: float, cached: float, size: Any, theta: float, zeta: float, logit: float) -> tuple:
         power, slope = _power(logit)
-        misfit, by_theta = _misfit(y, cached, power, theta, zeta)
         above, below = 1.0 / (2.0 - power), 1.0 / (power - 1.0)
         if y == 0.0:
-            return by_theta, misfit, slope * misfit * (theta - above)
+            rate = exp((2.0 - power) * theta - zeta) * above
+            return -rate * (2.0 - power), rate, slope * rate * (theta - above), -rate
         own, error = exp((2.0 - power) * cached - zeta), theta - cached
         rising, falling = exp((2.0 - power) * error), exp((1.0 - power) * error)
+        misfit = own * ((rising - 1.0) * above + (falling - 1.0) * below)
         by_power = above * (error * rising - above * (rising - 1.0))
         by_power += below * (error * falling + below * (falling - 1.0))
-        _, series_by_zeta, series_by_power = normaliser_at(size, power, cached, zeta)
-        by_power = own * by_power + misfit * cached + series_by_power
-        return by_theta, misfit + series_by_zeta, slope * by_power
+        series, series_by_zeta, series_by_power = normaliser_at(size, power, cached, zeta)
+        by_power = slope * (own * by_power + misfit * cached + series_by_power)
+        return own * (falling - rising), misfit + series_by_zeta, by_power, series - cached - misfit
 
     @staticmethod
     def information(size: Any, theta: float, zeta: float, logit: float) -> tuple:
