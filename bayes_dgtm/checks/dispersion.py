@@ -45,17 +45,19 @@ def dispersion_test(model: Model, robust: bool) -> ScoreTest:
         raise ModelError(
             "The dispersion formula cannot express a constant dispersion. Give it an intercept."
         )
-    score, information = score_and_information(centring, coefficients, found.split)
+    score, information = score_and_information(centring, coefficients, found.split, expected=True)
     df = int((~aliased(information))[own].sum()) - 1
     if df < 1:
         raise ModelError(
             "The model's dispersion is constant already. Add terms to `dispersion`, or a regime."
         )
     # The null's own score is zero too, except where counts put its dispersion on the boundary.
-    own, known = score_and_information(Centring(null), found.coefficients, found.split)
+    own, known = score_and_information(
+        Centring(null), found.coefficients, found.split, expected=True
+    )
     statistic = max(float(score @ inverse(information) @ score - own @ inverse(known) @ own), 0.0)
     if robust:
         rows = RowScores(Centring(null), found.coefficients, found.split)
-        expected, seen = rows.weights[:, 1, 1].sum(), (rows.scores[:, 1] ** 2).sum()
+        expected, seen = rows.expected[:, 1, 1].sum(), (rows.scores[:, 1] ** 2).sum()
         statistic *= float(expected / seen) if min(expected, seen) > 0 else 1.0
     return ScoreTest(statistic, df, float(special.chdtrc(df, statistic)))

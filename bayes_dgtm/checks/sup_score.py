@@ -43,7 +43,7 @@ def sup_scores(
     """Return the largest statistic for a change in one submodel, and the same of each replicate."""
     jacobian, count = rows.jacobian(), len(rows.scores)
     loadings, observed, pool = _flipped(rows) if submodel == 0 else _resampled(rows, submodel)
-    weighted = rows.weights @ jacobian
+    weighted = rows.expected @ jacobian
     whiten = whitening(np.tensordot(jacobian, weighted, ([0, 1], [0, 1])))
     # Estimating a coefficient matters only if it shares information with the tested score.
     cross = weighted[:, submodel] @ whiten
@@ -84,8 +84,8 @@ def restudentised_sup_scores(
     rows: RowScores, submodel: int, scans: Sequence[Scan], replicates: int, rng: np.random.Generator
 ) -> tuple[float, Array]:
     """Do the same as Hansen (2000): with normal multipliers, and each replicate's own variance."""
-    jacobian, drawn, found = rows.jacobian(), copy(rows), []
-    weighted = rows.weights @ jacobian
+    jacobian = rows.jacobian()
+    weighted, drawn, found = rows.expected @ jacobian, copy(rows), []
     covariance = inverse(np.tensordot(jacobian, weighted, ([0, 1], [0, 1])))
     for _ in range(replicates):
         scores = rows.scores * rng.normal(size=(len(jacobian), 1))

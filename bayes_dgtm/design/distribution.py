@@ -18,7 +18,7 @@ from bayes_dgtm.kernels.structures import Law
 from bayes_dgtm.utils import Array
 
 _ROWS_AT_ONCE = 2000  # of a quadrature
-_SIMULATED = 200  # responses of each row, for variances that have no formula
+_SIMULATED = 200  # responses of each row, for an expected information without a formula
 
 
 def law_of(family: Family, link: Link, censored: bool = False) -> Law:
@@ -133,17 +133,17 @@ class Distribution:
         held = np.clip(raw, tiny if family.support.open else -huge, huge)
         return self.recording.recorded(np.where(valid, held, np.nan))
 
-    def score_variances(self, y: Array) -> Array:
-        """Return the variance of each score by (submodel, row), for predictors by row.
+    def expected_information(self, y: Array) -> Array:
+        """Return `information`, but always the expected one, which score tests need.
 
-        Where there is no expected information, it is simulated, and is the same at every call.
+        Where it has no formula it is simulated, and is the same at every call.
         """
         if self.family.has_information and not self.recording.censored:
-            weights = self.recording.weights
-            return np.einsum("aar->ar", self.information(y)) * (1 if weights is None else weights)
-        rng = np.random.default_rng(0)
-        squares = (self.terms(self.draw(rng), GRADIENT)[1:] ** 2 for _ in range(_SIMULATED))
-        return sum(squares, np.zeros(len(y))) / _SIMULATED
+            return self.information(y)
+        rng, weights = np.random.default_rng(0), self.recording.weights
+        scores = (self.terms(self.draw(rng), GRADIENT)[1:] for _ in range(_SIMULATED))
+        total = sum((own[:, None] * own for own in scores), np.zeros(len(y)))
+        return total / (_SIMULATED * (1.0 if weights is None else weights))
 
     def information(self, y: Array) -> Array:
         """Return the information by (submodel, submodel, row), for predictors by row.

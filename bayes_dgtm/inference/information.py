@@ -16,16 +16,22 @@ _CELLS = 2_000_000  # of a block of rows
 
 
 def score_and_information(
-    centring: Centring, coefficients: Array, split: Array, weighted: bool = True
+    centring: Centring,
+    coefficients: Array,
+    split: Array,
+    weighted: bool = True,
+    expected: bool = False,
 ) -> tuple[Array, Array]:
     """Return both for the centred coefficients, at given reported ones.
 
     Unweighted, the information shows what the terms themselves leave undetermined.
+    With ``expected``, the observed information never stands in.
     """
     design, size = centring.design, len(coefficients)
     given, count = design.at_split(coefficients, split), len(design.submodels)
     scores = given.terms(design.y, GRADIENT)[1:]
-    weights = given.information(design.y) if weighted else np.eye(count)[..., None] + 0 * design.y
+    of_rows = given.expected_information if expected else given.information
+    weights = of_rows(design.y) if weighted else np.eye(count)[..., None] + 0 * design.y
     score, information = np.zeros(size), np.zeros((size, size))
     states = design.splits.row_states(split)
     for state, predictors in enumerate(design.states):
@@ -84,9 +90,15 @@ class RowScores:
         return total
 
     @cached_property
+    def expected(self) -> Array:
+        """Like ``weights``, but never the observed information."""
+        return self.given.expected_information(self.centring.design.y).transpose(2, 0, 1)
+
+    @cached_property
     def variances(self) -> Array:
         """The scores' variances under the model, by (row, submodel)."""
-        return self.given.score_variances(self.centring.design.y).T
+        weights = self.given.recording.weights
+        return np.einsum("raa->ra", self.expected) * (1.0 if weights is None else weights[:, None])
 
     def jacobian(self, rows: slice = slice(None), through_eta: bool = True) -> Array:
         """Return the predictors' derivatives by (row, submodel, centred coefficient)."""
