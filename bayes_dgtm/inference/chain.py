@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from bayes_dgtm.design.design import Design
 from bayes_dgtm.errors import ModelError
+from bayes_dgtm.families import REAL
 from bayes_dgtm.inference.baseline import Baseline
 from bayes_dgtm.inference.optimiser import Optimiser
 from bayes_dgtm.inference.problem import build_mirrors, build_problem
-from bayes_dgtm.inference.proposal import build_proposal
+from bayes_dgtm.inference.proposal import ExactFitError, build_proposal
 from bayes_dgtm.kernels.moves import Block, Moves, advance
 from bayes_dgtm.kernels.prior import unconstrain
 from bayes_dgtm.kernels.state import Proposal, State, Target
@@ -54,7 +55,16 @@ class Sampler:
         unconstrain(arrays, centred, start)
         target = problem, arrays, design.splits.tracks, build_mirrors(prior.centring)
         optimiser = Optimiser(*target, start, tolerance=0.02, barriers=(0.2, 0.03))
-        return cls(*target, build_proposal(optimiser, effort), effort)
+        try:
+            proposal = build_proposal(optimiser, effort)
+        except ExactFitError:
+            # Under heavy tails, the ties of rounded data are enough to make φ vanish in a calm regime.
+            if design.family.support != REAL:
+                raise
+            floor = max(_log_rounding_variance(design.y), problem.zeta_floor)
+            coarse = replace(optimiser, problem=problem._replace(zeta_floor=floor))
+            proposal = build_proposal(coarse, effort, rounded=True)
+        return cls(*target, proposal, effort)
 
     def run(self, rng: np.random.Generator, tune: int, draws: int) -> Iterator[Block]:
         """Yield ``tune`` draws, during which the moves adapt, and then ``draws`` more."""
@@ -116,6 +126,12 @@ class Sampler:
         raise ModelError(
             "No coefficients were found that both the priors and the link allow. Widen the priors' bounds."
         )
+
+
+def _log_rounding_variance(y: Array) -> float:
+    """Return that of a grid as fine as the typical row's step to the next value."""
+    values, counts = np.unique(y, return_counts=True)
+    return 2 * math.log(np.median(np.repeat(np.diff(values), counts[:-1]))) - math.log(12)
 
 
 def _retuned(moves: Moves, seen: Block, fewest: int, rejections: float) -> Moves:

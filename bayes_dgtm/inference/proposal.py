@@ -17,6 +17,12 @@ from bayes_dgtm.kernels.state import Proposal
 from bayes_dgtm.kernels.structures import Tracks
 
 _FIRST_STEPS = 4
+_FAR_BEHIND = 30.0  # log units
+_EXACT_FIT = (
+    "For some thresholds the terms reproduce the response exactly in one regime, as when "
+    "it is constant there, so that regime's dispersion is zero. Raise `trim`, limit "
+    "`threshold_range`, share the dispersion, or use a family for counts or zeros."
+)
 _NEGLIGIBLE = 8.0  # log units below the best box
 _ROUGH = 0.7  # log units that refitting may gain inside a box before it is divided
 _DEFENSIVE = 0.02  # the share of proposals that ignore the approximation
@@ -30,8 +36,19 @@ class _Normal(NamedTuple):
     lower: np.ndarray  # the Cholesky factor of the information
 
 
-def build_proposal(optimiser: Optimiser, effort: int = 1) -> Proposal:
-    """Divide boxes until those that may hold mass are well approximated, or the budget is spent."""
+class ExactFitError(ModelError):
+    """The dispersion vanishes at some split, so the posterior has a spike there."""
+
+    def __init__(self, *message: str) -> None:
+        super().__init__(*message or [_EXACT_FIT])
+
+
+def build_proposal(optimiser: Optimiser, effort: int = 1, rounded: bool = False) -> Proposal:
+    """Divide boxes until those that may hold mass are well approximated, or the budget is spent.
+
+    If ``rounded``, the floor on the dispersion is the data's rounding error. A fit that reaches it
+    is passed over if it is far behind the others even there.
+    """
     tracks, size = optimiser.tracks, len(optimiser.start)
     factors: dict[Box, _Normal] = {}
     # Following the best fit finds the mode early; following the best bound finds what it missed.
@@ -45,12 +62,8 @@ def build_proposal(optimiser: Optimiser, effort: int = 1) -> Proposal:
             # There the mean can pass through a few rows while their φ vanishes. That peak is narrow,
             # and the mass lies where the first steps from the start lead.
             box.fit = optimiser.newton(np.array(box.split), optimiser.start, _FIRST_STEPS)
-        if box.fit.status == UNBOUNDED:
-            raise ModelError(
-                "For some thresholds the terms reproduce the response exactly in one regime, as when "
-                "it is constant there, so that regime's dispersion is zero. Raise `trim`, limit "
-                "`threshold_range`, share the dispersion, or use a family for counts or zeros."
-            )
+        if box.fit.status == UNBOUNDED and not rounded:
+            raise ExactFitError
         lower = np.zeros((size, size))
         volume = log_volume(box.fit.information, lower)
         anchored = box.fit.value + volume + tracks.log_prior[box.track]
@@ -86,6 +99,9 @@ def build_proposal(optimiser: Optimiser, effort: int = 1) -> Proposal:
                 for part in divide(optimiser, box):
                     keep(part)
                 break
+    spikes = [box.fit.value for box in factors if box.fit.status == UNBOUNDED]
+    if spikes and max(spikes) > max(box.fit.value for box in factors) - _FAR_BEHIND:
+        raise ExactFitError
     return _tabulate(tracks, factors)
 
 

@@ -238,6 +238,14 @@ def test_a_boundary_is_flagged_and_gives_the_plain_family(data, arguments, plain
     )
 
 
+def test_ties_of_rounded_data_do_not_stop_a_fit_with_heavy_tails():
+    model = dg.DGTM("flow_jok ~ lag(flow_jok, [1, 2])", dg.load_data("river"), family="student_t")
+    ml, fit = model.fit_ml(), model.fit(**QUIET)
+    assert ml.excluded
+    assert np.median(fit.parameters.thresholds) == pytest.approx(ml.thresholds[0], abs=1)
+    assert_allclose(fit.shapes()["estimate"], ml.shapes()["estimate"], rtol=0.05)
+
+
 def test_whole_weights_are_repeated_rows():
     frame = series(FORMS["weighted"]).assign(w=np.random.default_rng(1).integers(0, 4, 300))
     repeated = frame.loc[frame.index.repeat(frame["w"])].reset_index(drop=True)
