@@ -8,4 +8,4 @@ fit <- function() {
          n.cyc = 200, trace = FALSE)
 }
 seconds <- replicate(5, system.time(fit())[["elapsed"]])
-cat(median(seconds), logLik(fit()), "\n")
+cat(median(seconds), format(as.numeric(logLik(fit())), digits = 12), "\n")

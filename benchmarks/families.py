@@ -217,6 +217,11 @@ def cost(options):
         )
 
 
+def maximum(frame, arguments):
+    """Do what a call of gamlss does: build and fit, and leave the standard errors for later."""
+    return model_of(frame, arguments).fit_ml()
+
+
 def gamlss(options):
     if not shutil.which("Rscript"):
         print("skipped gamlss: Rscript is not on the PATH")
@@ -227,7 +232,7 @@ def gamlss(options):
                 simulated(CALIBRATED[name], rows),
                 {"regimes": 1, "threshold": None, "delay": None},
             )
-            run = partial(estimate, partial(model_of, frame, CALIBRATED[name], **one))
+            run = partial(maximum, frame, CALIBRATED[name] | one)
             fit, seconds = run(), median_seconds(run, 9)
             with tempfile.TemporaryDirectory() as folder:
                 frame.to_csv(path := Path(folder) / "data.csv")
