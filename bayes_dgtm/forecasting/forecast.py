@@ -23,6 +23,7 @@ from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import check_size, noise, recurse, spread
 from bayes_dgtm.forecasting.result import Forecast, wants_column
 from bayes_dgtm.forecasting.runaway import Bounds
+from bayes_dgtm.forecasting.scores import sides_at
 from bayes_dgtm.forecasting.seasons import Donors
 from bayes_dgtm.forecasting.unseen import unseen_terms
 from bayes_dgtm.formulas import Source
@@ -86,7 +87,8 @@ def forecast(
 
     filled, doubts = source, []
     if len(rows) > steps:
-        parameters, filled, effective = fill(process, parameters, source, rows[:-steps], end, rng)
+        sides = sides_at(process, table, np.arange(end), on_data_scale=False)
+        parameters, filled, effective = fill(process, parameters, source, rows[:-steps], sides, rng)
         if effective < min(_FEWEST_PARTICLES, count):
             doubts.append(
                 f"The model finds the values of {process.column} after a gap so unlikely that only "

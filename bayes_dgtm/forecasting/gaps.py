@@ -4,10 +4,12 @@ This is a bootstrap particle filter (Gordon, Salmond and Smith 1993). Each parti
 of the parameters, so the rows that the fit could not use inform those too.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from bayes_dgtm.design.recording import Recording
 from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.forecasting.process import Process
 from bayes_dgtm.forecasting.recursion import MAX_CELLS, check_size
@@ -32,10 +34,11 @@ def fill(
     parameters: Parameters,
     source: Source,
     missing: Array,
-    origin: int,
+    sides: Array,
     rng: np.random.Generator,
 ) -> Filled:
-    """Draw the ``missing`` rows, all before ``origin``, on every path."""
+    """Draw the ``missing`` rows on every path; ``sides`` says how each row so far is censored."""
+    origin = len(sides)
     name, response, paths = process.column, process.response, len(parameters)
     lags = process.lags(parameters.orderings, inverting=True)[name]
     rows, observed = _linked_rows(source.read(name, np.arange(origin)), missing, lags)
@@ -54,8 +57,10 @@ def fill(
             column[:, place] = response.invert(given.draw(rng), simulated, row)[:, 0]
             continue
         values = np.broadcast_to(response.at(simulated, row), given.eta.shape)[:, 0]
-        density = given[:, 0].log_density(values)
-        density += response.log_jacobian(simulated, row)[..., 0] if response.lags[name][1:] else 0
+        recording = Recording.of(values, np.repeat(sides[row], len(values)), None)
+        density = replace(given[:, 0], recording=recording).log_density(values)
+        if response.lags[name][1:] and not recording.censored:
+            density += response.log_jacobian(simulated, row)[..., 0]
         density[~np.isfinite(density) | ~process.family.support.contains(values)] = -np.inf
         if np.isfinite(density.max()):  # else the row lacks a covariate, and says nothing
             weights = np.exp(density - density.max())

@@ -61,7 +61,7 @@ def observations(
         given = given.to_frame()
     if given is None:
         y = known.reindex(time).to_numpy()
-        sides = _sides(process, table, table.time.get_indexer(time), on_data_scale)
+        sides = sides_at(process, table, table.time.get_indexer(time), on_data_scale)
     elif (
         isinstance(given, Mapping | Table)
         or hasattr(given, "columns")
@@ -75,7 +75,7 @@ def observations(
             later = table.head(first).append(frame)
         else:
             later = with_history(table, frame, process, [])
-        source, sides = Source.of(later), _sides(process, later, rows, on_data_scale)
+        source, sides = Source.of(later), sides_at(process, later, rows, on_data_scale)
         y = (
             source.read(process.column, rows)
             if on_data_scale
@@ -99,7 +99,8 @@ def observations(
     return y, sides
 
 
-def _sides(process: Process, table: Table, rows: Array, on_data_scale: bool) -> Array:
+def sides_at(process: Process, table: Table, rows: Array, on_data_scale: bool) -> Array:
+    """Return on which side each of some rows is censored; zero if it is not, or is unknown."""
     if process.censored is None:
         return np.zeros(len(rows))
     response = Expression(process.response.name, table)

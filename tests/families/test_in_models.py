@@ -289,6 +289,18 @@ def test_replicates_are_censored_and_forecasts_are_not():
     assert fit.forecast(1, {"x": [0.0]}, random_seed=1).values.min() < frame["y"].min() - 0.5
 
 
+def test_a_censored_value_after_a_gap_counts_as_censored():
+    truth = {"mean": [0, 0.1, 0.8], "dispersion": [0]}
+    frame = dg.simulate("y ~ lag(y, [1, 2])", truth, 2000, random_seed=1).assign(side=0)
+    frame.loc[1996:, "y"], frame.loc[1999, "side"] = [0.0, 0.0, np.nan, 0.0], -1
+    fit = dg.DGTM("y ~ lag(y, [1, 2])", frame, censored="side", regimes=1).fit_ml()
+    level, first, second, log_phi = fit.coefficients()["estimate"]
+    gap, noise = np.random.default_rng(0).normal(level, np.exp(log_phi / 2), (2, 400_000))
+    expected = level + second * gap[first * gap + noise <= 0].mean()
+    ahead = fit.forecast(1, paths=100_000, random_seed=1).values
+    assert ahead.mean() == pytest.approx(expected, abs=0.02)
+
+
 def test_compare_knows_which_measures_match():
     frame = series(FORMS["power"], 150)
     frame.loc[::7, "y"] = 0.0
