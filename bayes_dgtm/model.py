@@ -8,7 +8,7 @@ from bayes_dgtm.checks.lag_order import LagSelection, select_lags
 from bayes_dgtm.checks.linearity import LinearityTest, linearity_test
 from bayes_dgtm.data.table import OPTIONS, as_table
 from bayes_dgtm.data.timing import Time
-from bayes_dgtm.design.delays import check_delay_zero
+from bayes_dgtm.design.leaks import check_delay_zero
 from bayes_dgtm.design.rows import without_dates
 from bayes_dgtm.design.rule import Parameters
 from bayes_dgtm.design.specification import KEYS, specify
@@ -152,7 +152,7 @@ class DGTM(Model):
         table = as_table(data, time, row_order, time_zone, missing)
         super().__init__(specify(without_dates(given, table)), table, subset)
 
-        self._check_for_leaks()
+        check_delay_zero(self.sample)  # not in `Model`, which must also rebuild whatever was saved
 
     def replace(self, **changes: Any) -> "DGTM":
         """Return a model with some arguments changed.
@@ -173,14 +173,8 @@ class DGTM(Model):
         timing = {key: changes.pop(key) for key in OPTIONS if key in changes}
         table = self.table.like(changes.pop("data", self.table), **timing)
         model = rebuilt(self, table, **changes)
-        model._check_for_leaks()
+        check_delay_zero(model.sample)
         return model
-
-    def _check_for_leaks(self) -> None:
-        # Not in `Model`, which must also rebuild whatever was saved.
-        check_delay_zero(
-            self.specification, self.table, self.sample.response, self.sample.threshold
-        )
 
     def draw_prior(self, draws: int = 1000, random_seed: Seed = None) -> Parameters:
         """Draw the coefficients, the delay and the thresholds from their prior.

@@ -53,7 +53,10 @@ def make_problem(seed, kinds=(), alone=False):
     upper = np.roll(tau, 1) > threshold
     sign, slopes = np.where(upper, -1, 1) * ("no threshold" not in quirks), np.array([0.6, 0.2])
     if "skewed term" in quirks:
-        x, slopes = np.where(upper, np.exp(2 * x), 0.3 * np.abs(x)), np.array([2.0, 0.0])
+        x, slopes = (
+            np.where(upper, np.exp(2 * x), 0.3 * np.abs(x)),
+            np.array([2.0 * sign.any(), 0.0]),
+        )
     eta = 0.7 + step * sign + (slopes.mean() - 0.5 * np.diff(slopes) * sign) * x
     zeta = (
         -1.5

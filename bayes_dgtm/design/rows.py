@@ -229,7 +229,7 @@ def _threshold(
         return None, ()
     threshold = response if spec.threshold is None else Expression(spec.threshold, table)
     own_lags = threshold.lags.get(str(response.column), ())
-    delays = spec.delay or default_delays(spec, table, response, threshold)
+    delays = spec.delay or default_delays(spec, response, threshold)
     if max(delays) > 0 and spec.regimes > 1:
         table.require_order()
 

@@ -60,19 +60,30 @@ def end_weights(design: Design, order: Array, least: Sequence[int], counts: Sequ
     """
     rows = len(design.y)
     usual, weights = share_of(USUAL_TRIM, rows), np.zeros((len(order), 2, rows + 1))
-    sizes = np.log(np.maximum(np.arange(usual), 1) / usual)
+    telling = _telling_rows(design)
     for end, regime in enumerate((0, -1)):
         if not end or design.mean[regime].matrix is not design.mean[0].matrix:
             fit = _RoughFit(design, design.mean[regime])
         for own, ranked in zip(weights, order, strict=True):
             outer = ranked[::-1][:usual] if end else ranked[:usual]
-            own[end, :usual] = (
-                -math.inf
-                if fit.ruled_by_outliers(outer) or fit.is_exact(outer[: least[regime]])
-                else 0.5 * counts[regime] * sizes
+            sound = not (fit.ruled_by_outliers(outer) or fit.is_exact(outer[: least[regime]]))
+            sizes = telling[outer].cumsum() - telling[outer]
+            own[end, :usual] = np.where(
+                sound & (sizes >= least[regime]),
+                0.5 * counts[regime] * np.log(np.maximum(np.arange(usual), 1) / usual),
+                -math.inf,
             )
     weights[:, 1] = weights[:, 1, ::-1].copy()
     return weights
+
+
+def _telling_rows(design: Design) -> Array:
+    """Return which rows measure the mean and the dispersion: not censored ones, nor special zeros."""
+    family = design.family
+    has_atom = "zeros" in design.submodels or not family.support.discrete
+    return (design.recording.sides(design.y) == 0) & ~(
+        has_atom & (design.y == family.support.lower)
+    )
 
 
 class _RoughFit:
@@ -82,6 +93,7 @@ class _RoughFit:
         target = on_link_scale(design) - (0.0 if predictor.offset is None else predictor.offset)
         columns = predictor.matrix[:, predictor.has_intercept :]
         self.basis = np.linalg.qr(columns - columns.mean(axis=0))[0]
+        target = target / (np.abs(target).max() or 1.0)  # an inverse link can overflow its squares
         support, self.target = design.family.support, target
         self.continuous = not support.discrete and (support.lower < 0 or support.open)
         target = target - target.mean()

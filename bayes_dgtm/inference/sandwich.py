@@ -13,7 +13,7 @@ from bayes_dgtm.utils import Array
 ERRORS = ("robust", "hc3", "hac", "hc0", "model")
 _FALSE_ALARMS = 0.01  # the share of uncorrelated series that are taken for autocorrelated
 _MOST_PERSISTENT = 0.97  # Andrews and Monahan's (1992) limit
-_FITTED_EXACTLY = 1e-6
+_FITTED_EXACTLY, _FEW_ROWS = 1e-6, 50
 _FLAT = 1e-3  # observed over expected information; far from 1 only on a boundary
 
 
@@ -41,7 +41,7 @@ def sandwich(rows: RowScores, information: Array, steps: Array, errors: str) -> 
     )
     influence, unseen = np.empty((count, size)), np.zeros((size, size))
     moments, variances = np.zeros((2, size)), (reported**2).sum(axis=1)
-    discrete = rows.given.family.support.discrete
+    bias, discrete = np.zeros(size), rows.given.family.support.discrete
     for block, jacobian in rows.blocks():
         white, scores, weights = (
             np.tensordot(jacobian, whiten, 1),
@@ -57,12 +57,19 @@ def sandwich(rows: RowScores, information: Array, steps: Array, errors: str) -> 
             exact = ~(np.linalg.det(left) > _FITTED_EXACTLY)
             share = np.where(exact, 1.0, discrete * (1 - left[:, 0, 0]) ** 2)[:, None, None]
             unseen += np.tensordot(pull * share, weighted, ([0, 1], [0, 1]))
+            # The mean takes its leverage out of each squared residual, and so lowers log φ.
+            bias += ((1 - left[:, 0, 0]) * weights[:, 1, 1]) @ pull[:, 1]
             left[exact] = np.eye(submodels)
             scores = np.linalg.solve(left, scores[..., None])[..., 0]
         influence[block] = np.einsum("ra,rak->rk", scores, white) @ bread
         shares = np.einsum("rak,rak->rk", pull, weighted) / variances.clip(np.finfo(float).tiny)
         moments += shares.sum(axis=0), (shares**2).sum(axis=0)
     df = np.maximum(moments[0] ** 2 / np.maximum(moments[1], np.finfo(float).tiny), 1.0)
+    if errors != "hc0":
+        # A few squared residuals often agree by chance, so their spread is at least the model's.
+        own = rows.centring.design.positions("dispersion")
+        short = variances - (influence**2).sum(axis=0) - np.diag(unseen)
+        unseen[own, own] += (bias**2 + np.maximum(short, 0) * (df < _FEW_ROWS))[own]
     if errors == "robust":
         errors = "hac" if _autocorrelated(influence, steps) else "hc3"
     if errors != "hac":

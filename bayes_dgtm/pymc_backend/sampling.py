@@ -74,7 +74,7 @@ def sample(
     idata["posterior"] = posterior.assign_coords(
         {"cut": list(model.coords["cut"])} if "cut" in model.coords else {}
     )
-    if design.family.support.discrete:
+    if design.family.support.discrete and design.y.max() < 2.0**63:
         idata["observed_data"][RESPONSE] = idata["observed_data"][RESPONSE].astype(int)
     return idata
 

@@ -21,7 +21,7 @@ LYNX = dg.load_data("lynx").assign(noise=np.random.default_rng(0).normal(size=11
         ("lynx ~ 1", "noise", (0,), ("noise",)),
         ("lynx ~ lag(lynx)", "lag(noise)", (0, 1), ()),
         ("lynx ~ lag(lynx, [1, 2])", "trend()", (0,), ()),
-        ("lynx ~ 1", "pelts", (1,), ()),
+        ("lynx ~ lag(lynx)", "pelts", (1,), ()),
     ],
 )
 def test_default_delays_and_what_is_read_at_the_same_time(formula, threshold, delays, same_time):
@@ -163,3 +163,47 @@ def test_a_few_rows_that_can_be_fitted_exactly_do_not_stop_the_fit():
         "y ~ x", {"y": y, "x": x, "z": z, "tau": tau}, dispersion="~ z", threshold="tau"
     )
     assert np.median(model.fit(**FIT).parameters.thresholds) == pytest.approx(0, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "level"), [("river", "flow_jok", 60), ("polio", "cases", 0)]
+)
+def test_a_flag_cut_from_the_response_is_refused(name, column, level):
+    data = dg.load_data(name)
+    with pytest.raises(dg.ModelError, match="exact functions"):
+        dg.DGTM(f"{column} ~ 1", data.assign(flag=1.0 * (data[column] > level)), threshold="flag")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rating_curves_and_separate_clusters_are_not_taken_for_leaks(seed):
+    rng = np.random.default_rng(seed)
+    stage = rng.uniform(0.5, 3, 100)
+    data = {"h": stage, "Q": stage**2 * rng.lognormal(0, 1e-4, 100), "open": 1.0 * (stage > 1.7)}
+    data["y"] = 6 * data["open"] + rng.normal(size=100)
+    assert dg.DGTM("log(Q) ~ log(h)", data, threshold="h").delays == (0,)
+    assert dg.DGTM("y ~ 1", data, threshold="open").delays == (0,)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"family": "gamma", "zeros": "~ 1"}, {"family": "Tweedie(1.5)"}, {"censored": "flag"}],
+)
+def test_zeros_and_censored_rows_do_not_fill_a_small_regime(options):
+    rng = np.random.default_rng(0)
+    x, z, wet = *rng.normal(size=(2, 300)), rng.random(300) < 0.3
+    data = {"y": rng.gamma(2, size=300) * wet, "x": x, "z": z, "flag": wet - 1}
+    weights = dg.DGTM("y ~ x", data, threshold="z", **options).design.splits.tracks.cut_weight
+    smallest = np.isfinite(weights).argmax()
+    assert smallest == 45 or wet[z.argsort()[:smallest]].sum() >= 8
+
+
+def test_a_small_regimes_dispersion_is_covered():
+    def covered(seed):
+        x, e = np.random.default_rng(seed).normal(size=(2, 100))
+        model = dg.DGTM(
+            "y ~ x", {"y": x + e, "x": x, "z": np.arange(100)}, threshold="z", thresholds=9
+        )
+        row = model.fit_ml().coefficients().loc["dispersion", 1, "Intercept"]
+        return row["lower"] <= 0 <= row["upper"]
+
+    assert np.mean([covered(seed) for seed in range(200)]) >= 0.85
