@@ -145,7 +145,8 @@ class Fit[M: Model](Estimate, ABC):
         pandas.DataFrame
             By time: ``observed``; the posterior median ``mean`` of the response's expectation, with
             ``mean_lower`` and ``mean_upper``; and the same three for ``dispersion`` if the family has
-            one. A maximum-likelihood fit's intervals take its delay and thresholds as known.
+            one, and for ``zeros``, the probability of a structural zero, if the model has them.
+            A maximum-likelihood fit's intervals take its delay and thresholds as known.
         """
         return fitted(self, prob)
 

@@ -33,16 +33,22 @@ def fitted(fit: Estimate, prob: float) -> pd.DataFrame:
     rows, parts = model.sample.rows, []
     plug_in, draws = isinstance(fit, MaximumLikelihood), max(_CELLS // len(rows), _FEWEST_DRAWS)
     parameters = with_uncertainty(fit, fit.parameters, draws)
+    shown = {"dispersion": 2} if model.design.family.has_dispersion else {}
+    shown |= {"zeros": -1} if model.specification.zeros else {}
     for block in blocks(len(parameters), len(rows)):
         given = model.design.given(parameters, block)
-        values = np.stack([given.moments()[0], given.parameters[2]], axis=1)
+        values = np.stack(
+            [given.moments()[0], *(given.parameters[k] for k in shown.values())], axis=1
+        )
         # An error that takes the mean out of the link's range counts as the estimate.
         lower, centre, upper = interval(np.where(np.isnan(values), values[0], values), prob)
         parts.append(np.stack([values[0] if plug_in else centre, lower, upper], axis=1))
-    names = [name + end for name in ("mean", "dispersion") for end in ("", "_lower", "_upper")]
-    table = pd.DataFrame(np.concatenate(parts, axis=-1).reshape(6, -1).T, model.time, names)
+    names = [name + end for name in ("mean", *shown) for end in ("", "_lower", "_upper")]
+    table = pd.DataFrame(
+        np.concatenate(parts, axis=-1).reshape(len(names), -1).T, model.time, names
+    )
     table.insert(0, "observed", model.design.y)
-    return table if model.design.family.has_dispersion else table.iloc[:, :4]
+    return table
 
 
 def with_uncertainty(fit: Estimate, parameters: Parameters, draws: int) -> Parameters:

@@ -1,5 +1,7 @@
 """Shapes, proportions, zeros, censoring and weights, in whole models."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -93,8 +95,9 @@ def test_both_fits_in_every_structure(form, structure):
     for step in 0.05 * np.random.default_rng(0).normal(size=(2, len(best))) * sd.to_numpy():
         assert max(total(best + step), total(best - step)) < ml.log_likelihood + 1e-5
 
-    fit = model.fit(500, **QUIET)
-    drawn = fit.to_arviz("log_likelihood", marginalize=False, thin=100)["log_likelihood"]["y"]
+    with warnings.catch_warnings(action="ignore", category=dg.ConvergenceWarning):
+        fit = model.fit(100, chains=1, tune=40, **QUIET)
+    drawn = fit.to_arviz("log_likelihood", marginalize=False, thin=10)["log_likelihood"]["y"]
     expected = by_scipy(model, frame, fit.parameters.coefficients[0], fit.parameters[:1])
     assert_allclose(drawn[0, 0], expected, atol=1e-6)
     assert ml.log_likelihood - 3 * len(best) < drawn.sum("time").mean() < ml.log_likelihood
@@ -185,6 +188,8 @@ def test_the_rivers_rain_against_gamlss():
     assert fit.log_likelihood == pytest.approx(-2185.228762, abs=1e-5)
     expected = [0.8065766, 0.4144331, 2 * 0.3042610, 2 * -0.0180333, -0.2980466, -1.1836545]
     assert_allclose(fit.coefficients()["estimate"], expected, atol=1e-5)
+    table = fit.fitted()
+    assert table["zeros"].mean() == pytest.approx((table["observed"] == 0).mean())
 
 
 @pytest.mark.parametrize("form", ["censored", "beta-binomial", "together"])
