@@ -100,7 +100,7 @@ def ranks(arguments, seed, rows=150):
     at = {name: own[regime, 0] + own[regime, 1:].sum(axis=1) * x for name, own in truth.items()}
     y = law(family, at["mean"], at["dispersion"], at["log_df"]).rvs(random_state=rng)
     y = np.where(bool(zeros) & (rng.random(len(y)) < special.expit(at["zeros"])), 0.0, y)
-    # Limits that vary by row, and on average censor 30% from below and 10% from above.
+    # Limits that vary by row, and on average censor 28% from below and 9% from above.
     low, high = rng.normal([[0.5], [2.2]], 0.1, (2, len(y)))
     side = 1 * (y >= high) - (y <= low)
     data = {
