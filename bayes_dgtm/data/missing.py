@@ -114,7 +114,7 @@ def suspected_codes(frame: pd.DataFrame, missing: Missing, start: int = 0) -> di
 
 def _others_if_code(values: Array, extreme: float) -> Array | None:
     count = np.count_nonzero(values == extreme)
-    conventional = bool(_is_among(np.array([extreme]), _CODES)[0])
+    conventional = abs(extreme) >= min(map(abs, _CODES)) and _is_among(np.array(extreme), _CODES)
     # A code is typed, so it is short; the log of a floor is not.
     typed = float(f"{extreme:.7g}") == extreme or abs(extreme) > 1e9
     if not conventional and (count < _MANY_TIMES or not typed):

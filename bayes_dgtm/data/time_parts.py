@@ -64,13 +64,13 @@ def named_part(name: object) -> str | None:
 
 def read_code(column: pd.Series) -> pd.Index | None:
     """Return the times of a column of text or numbers that is all in one code, or else None."""
-    first = _as_text(column.iloc[:1]).iloc[0]
+    first = str(column.iloc[0]).removesuffix(".0")
     for pattern, name in _CODES:
         code = f"(?i)^{pattern}$"
         if not (re.search(name, str(column.name), re.IGNORECASE) and re.match(code, first)):
             continue
         rows, distinct = pd.factorize(column)
-        text = _as_text(pd.Series(distinct))
+        text = pd.Series(distinct).astype(str).str.removesuffix(".0")
         if text.str.match(code).all():
             parts = text.str.extract(code).fillna("0").astype(int)
             if "month" in parts and "day" not in parts:
@@ -78,10 +78,6 @@ def read_code(column: pd.Series) -> pd.Index | None:
                 _check_not_quarters(parts, column)
             return assemble({k: v.to_numpy()[rows] for k, v in parts.items()}, column)
     return None
-
-
-def _as_text(column: pd.Series) -> pd.Series:
-    return column.astype(str).str.removesuffix(".0")
 
 
 def _check_not_quarters(parts: pd.DataFrame, column: pd.Series) -> None:
