@@ -8,7 +8,10 @@ import numpy as np
 
 from bayes_dgtm.design.design import Design
 from bayes_dgtm.design.predictors import SHARED, Predictor
+from bayes_dgtm.errors import ModelError
 from bayes_dgtm.utils import Array
+
+_SQUARABLE = 1e150
 
 
 def on_link_scale(design: Design) -> Array:
@@ -17,7 +20,15 @@ def on_link_scale(design: Design) -> Array:
         location = design.family.rough_location(design.y, design.size)
         if design.link.name != "identity" and location.min() <= 0:
             location = np.maximum(location, 0.01 * np.abs(location).mean())
-        return design.link.forward(location)
+        values = design.link.forward(location)
+    worst = np.abs(values).argmax()
+    if abs(values[worst]) > _SQUARABLE:
+        raise ModelError(
+            f"The response's value {design.y[worst]:.3g} is {values[worst]:.3g} under the "
+            f"{design.link.name} link, which is too large to compute with. Change the response's "
+            "units, or the link."
+        )
+    return values
 
 
 @dataclass(frozen=True, eq=False)

@@ -207,3 +207,11 @@ def test_a_small_regimes_dispersion_is_covered():
         return row["lower"] <= 0 <= row["upper"]
 
     assert np.mean([covered(seed) for seed in range(200)]) >= 0.85
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_ml"])
+def test_a_response_that_overflows_its_link_is_refused(method):
+    y = np.append(np.random.default_rng(0).gamma(2, size=99), 1e-95)
+    model = dg.DGTM("y ~ 1", {"y": y}, family="gamma", link="inverse_squared", regimes=1)
+    with pytest.raises(dg.ModelError, match=r"1e-95 is 1e\+190 under the inverse_squared link"):
+        getattr(model, method)()
