@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-import matplotlib
-import matplotlib.pyplot as plt
 import pytest
 
 import bayes_dgtm as dg
@@ -24,10 +22,8 @@ def blocks(page):
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    matplotlib.use("agg")
     names = {"__name__": "example"}
     exec(compile("\n".join(blocks(page)), page.name, "exec"), names)
-    plt.close("all")
     assert names["dg"] is dg
 
 

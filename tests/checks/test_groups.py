@@ -85,4 +85,3 @@ def test_arviz_plots_a_fit_whose_delay_is_certain(two_regimes, quick):
     assert (tree["posterior"]["delay"] == 1).all()
     for plot in (az.plot_rank, az.plot_trace_dist, az.plot_prior_posterior):
         assert set(plot(tree).data.data_vars) == {"beta", "gamma", "threshold"}
-    plt.close("all")

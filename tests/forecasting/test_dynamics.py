@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
@@ -51,4 +50,3 @@ def test_posterior_dynamics_have_spread_and_plots(posterior):
     assert (response.summary()["lower"] < response.summary()["upper"]).all()
     assert len(response.plot().axes) == 2
     assert skeleton.plot().get_ylabel() == "log10(lynx)"
-    plt.close("all")

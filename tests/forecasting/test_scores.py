@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -180,7 +179,6 @@ def test_the_pit_of_counts_is_uniform_and_is_plotted():
     _, coverage, reliability = ahead.plot_calibration(above=1).axes
     np.testing.assert_allclose(*coverage.lines[0].get_data(), atol=0.05)
     assert reliability.lines[0].get_ydata() == pytest.approx((y[2000:] > 1).mean())
-    plt.close("all")
 
 
 @pytest.mark.parametrize("response", ["log(y)", "I(-log(y))"])

@@ -57,15 +57,25 @@ def test_chains_agree_on_real_data(name):
         assert np.abs((delay == value).mean("draw") - probability).max() < 0.07
 
 
+def without_a_threshold(name, rows, seed):
+    data = oracle.threshold_data(name, rows, np.random.default_rng(seed), gap=0)
+    return dg.DGTM("y ~ x", data, family=name, dispersion="~ z", threshold="tau", delay=[1, 2, 3])
+
+
 @pytest.mark.parametrize("rows", [100, 400])
 @pytest.mark.parametrize("name", ["gaussian", "gamma"])
 def test_converges_without_a_threshold(name, rows):
-    data = oracle.threshold_data(name, rows, np.random.default_rng(rows), gap=0)
-    found = fit(
-        dg.DGTM("y ~ x", data, family=name, dispersion="~ z", threshold="tau", delay=[1, 2, 3])
+    assert_converged(fit(without_a_threshold(name, rows, seed=rows)))
+
+
+@pytest.mark.filterwarnings("ignore::bayes_dgtm.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["gaussian", "gamma"])
+def test_the_summary_says_when_there_is_no_threshold(name):
+    # About 6% of such series show one by chance; 8 or more of 40 has probability 0.002.
+    summaries = (
+        fit(without_a_threshold(name, 400, seed), draws=250).summary() for seed in range(40)
     )
-    assert_converged(found)
-    assert "do not locate the threshold" in str(found.summary())
+    assert sum("do not locate the threshold" not in str(summary) for summary in summaries) < 8
 
 
 @pytest.mark.parametrize(

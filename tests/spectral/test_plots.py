@@ -12,13 +12,6 @@ from bayes_dgtm.io.datasets import load_data
 LYNX = np.log10(load_data("lynx")["lynx"])
 
 
-@pytest.fixture(autouse=True)
-def _headless():
-    plt.switch_backend("agg")
-    yield
-    plt.close("all")
-
-
 def test_spectrum_is_drawn_by_period_with_its_bands():
     spectrum = spectral.lag_window(LYNX, omega=np.linspace(0, np.pi, 50))
     ax = spectral.plot_spectrum(spectrum, axis="period", white_noise=True)

@@ -91,4 +91,6 @@ def _sheet(path: Path, sheet: str | int | None) -> pd.DataFrame:
         names = book.sheet_names
         if (sheet is None and len(names) > 1) or (sheet is not None and str(sheet) not in names):
             raise DataError(f"It has the sheets {names}. Choose one with `sheet` (--sheet).")
-        return book.parse(str(sheet or names[0]), header=None, dtype=object, na_filter=False)
+        return pd.read_excel(
+            book, str(sheet or names[0]), header=None, dtype=object, na_filter=False
+        )
