@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import warnings
 
 import arviz as az
 import numpy as np
@@ -68,14 +69,12 @@ def test_converges_without_a_threshold(name, rows):
     assert_converged(fit(without_a_threshold(name, rows, seed=rows)))
 
 
-@pytest.mark.filterwarnings("ignore::bayes_dgtm.ConvergenceWarning")
 @pytest.mark.parametrize("name", ["gaussian", "gamma"])
 def test_the_summary_says_when_there_is_no_threshold(name):
     # About 6% of such series show one by chance; 8 or more of 40 has probability 0.002.
-    summaries = (
-        fit(without_a_threshold(name, 400, seed), draws=250).summary() for seed in range(40)
-    )
-    assert sum("do not locate the threshold" not in str(summary) for summary in summaries) < 8
+    with warnings.catch_warnings(action="ignore", category=dg.ConvergenceWarning):
+        fits = [fit(without_a_threshold(name, 400, seed), draws=250) for seed in range(40)]
+    assert sum("do not locate the threshold" not in str(one.summary()) for one in fits) < 8
 
 
 @pytest.mark.parametrize(
