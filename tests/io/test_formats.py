@@ -16,6 +16,7 @@ from tests.oracle import DATA
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_dgtm.DGTMWarning")
 FORMAT_1 = json.loads((DATA / "fit-1-defaults.json").read_text())
+FORMAT_2 = json.loads((DATA / "fit-2-expected.json").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +38,17 @@ def test_format_1_keeps_the_defaults_of_its_day(name, tmp_path):
         assert float(log_prior) == pytest.approx(expected["log_prior"], rel=1e-6)
         assert fit.loo(max_refits=0).elpd == pytest.approx(expected["elpd"])
         assert fit.ml_baseline().log_likelihood == pytest.approx(expected["ml"])
+
+
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_format_2_keeps_its_meaning(name):
+    """The figures are those of the fits before they were saved."""
+    loaded, expected = dg.load(DATA / f"fit-2-{name}.nc"), FORMAT_2[name]
+    maximum = loaded if isinstance(loaded, dg.MLFit) else loaded.ml_baseline()
+    assert loaded.coefficients().iloc[:, 0].tolist() == pytest.approx(expected["estimates"])
+    assert loaded.regime_probabilities()[2].mean() == pytest.approx(expected["upper share"])
+    assert loaded.fitted().iloc[:, 0].mean() == pytest.approx(expected["fitted"])
+    assert maximum.log_likelihood == pytest.approx(expected["ml"])
 
 
 def test_priors_are_stored_as_numbers(fit, tmp_path, monkeypatch):
