@@ -20,10 +20,14 @@ from bayes_dgtm.formulas.source import take
 from bayes_dgtm.utils import Array
 
 
-@np.errstate(over="ignore")
 def crps(draws: Array, y: Array) -> Array:
     """Return the continuous ranked probability score of draws by (path, time)."""
-    excess, count = np.sort(draws, axis=0) - y, len(draws)
+    return _ordered_crps(np.sort(draws, axis=0), y)
+
+
+@np.errstate(over="ignore")
+def _ordered_crps(ordered: Array, y: Array) -> Array:
+    excess, count = ordered - y, len(ordered)
     levels = (np.arange(count)[:, None] + 0.5) / count
     # Twice the mean quantile loss: no term is negative, so huge draws cannot cancel.
     return (((excess > 0) - levels) * (2 / count) * excess).sum(axis=0)
@@ -31,13 +35,13 @@ def crps(draws: Array, y: Array) -> Array:
 
 @np.errstate(over="ignore")
 def steady_crps(draws: Array, y: Array, span: float) -> Array:
-    """Return that with stray paths brought in to the fence, since one alone could rule it."""
+    """Return the `crps` with stray paths brought in to the fence, since one alone could rule it."""
     ordered = np.sort(draws, axis=0)
     centre = ordered[len(draws) // 2]
     if (ordered[-1] - ordered[0] > span).any():
         reach = np.fmax(fence(np.sort(np.abs(ordered - centre), axis=0), span), np.abs(y - centre))
         ordered = np.clip(ordered, centre - reach, centre + reach)
-    return crps(ordered, y)
+    return _ordered_crps(ordered, y)
 
 
 def score_block(mixture: Mixture, y: Array, span: float) -> Array:
